@@ -87,7 +87,8 @@ def test_each_loss_finds_its_summary_of_an_exponential_law(loss, answer):
 
 def test_bags_keep_the_weights_and_never_learn_from_held_rows():
     weights = np.tile([0, 0.3, 1, 2.5], 25)
-    bagging = Bagging.draw(10, weights, np.array([1, 2]), np.random.default_rng(0))
+    rows, rng = np.flatnonzero(weights)[2:], np.random.default_rng(0)
+    bagging = Bagging.leaving_out(2 * np.array_split(rows, 5), rows, np.array([1, 2]), weights, rng)
     learned = sum(np.bincount(bag.rows, bag.weights, 100) for bag in bagging.bags)
     assert learned[3:] == pytest.approx(8 * weights[3:]) and not learned[:3].any()
     assert all(bag.weights.max() <= 1 and not set(bag.rows) & set(bag.held) for bag in bagging.bags)

@@ -16,11 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 from credibly.errors import InputError
 from credibly.estimators.base import Regressor
 from credibly.estimators.columns import TableCoder, robust_scale
-from credibly.estimators.examples import Examples, Rows, generator, split_validation
-from credibly.ka.bags import FOLDS, Bag, Bagging
+from credibly.estimators.examples import generator, split_validation
+from credibly.estimators.partition import Rows, folds
+from credibly.ka.bags import Bagging
 from credibly.parallel import cores
 from credibly.posterior import Array
 
+FOLDS = 5
+OPTIMISM = 6
+"""A variance that n held-out rows both chose and measured is widened by 1 + OPTIMISM / n."""
 THREADS_PAY_FROM = 2000
 """With fewer rows than this, Python's share of the work leaves nothing for threads to gain."""
 
@@ -28,13 +32,14 @@ THREADS_PAY_FROM = 2000
 @dataclass(frozen=True)
 class Task:
     """Coded features X (n, p), of which the first are `numeric`; the target y (n,), and it
-    standardised, z; and the `rows` that may be trained on."""
+    standardised, z; the `rows` that may be trained on; and the `groups` (n,), if any."""
 
     X: Array
     numeric: int
     y: Array
     z: Array
     rows: Rows
+    groups: Rows | None
     bagging: Bagging
     rng: np.random.Generator
 
@@ -63,14 +68,13 @@ class BaggedRegressor(Regressor):
         self.centre_, scale = robust_scale(target[rows])
         self.scale_ = scale or 1e-6 * (abs(self.centre_) or 1)
         count = self.bags or max(self.least_bags, FOLDS * min(6000 // len(rows), 4))
+        left_out = _left_out(rows, count, rng, examples.groups)
+        bagging = Bagging.leaving_out(left_out, rows, reserved, examples.weights, rng)
+        coded, z = self.coder_.transform(X), (target - self.centre_) / self.scale_
         threads = min(self._threads(len(rows)), count)
         with ThreadPoolExecutor(threads) as pool:
-            each = pool.map if threads > 1 else map
-            bagging = Bagging.draw(count, examples.weights, reserved, rng, each)
-            if groups is not None:
-                bagging = _by_group(bagging, examples, rows, reserved, rng)
-            z = (target - self.centre_) / self.scale_
-            yield Task(self.coder_.transform(X), self.coder_.numeric, target, z, rows, bagging, rng)
+            bagging = replace(bagging, map=pool.map if threads > 1 else map)
+            yield Task(coded, self.coder_.numeric, target, z, rows, examples.groups, bagging, rng)
 
     def _check_one_target(self, y: Any) -> None:
         if len(self.target_names_) > 1:
@@ -102,20 +106,14 @@ class BaggedRegressor(Regressor):
         self._describe(self.coder_)
 
 
-def _by_group(
-    bagging: Bagging, examples: Examples, rows: Rows, reserved: Rows, rng: np.random.Generator
-) -> Bagging:
-    """As many bags, whose folds are whole groups."""
-    folds: list[Rows] = []
-    while len(folds) < len(bagging.bags):
-        folds += examples.parts(rows, FOLDS, rng)
-    copies, bags = np.ceil(examples.weights).astype(int), []
-    for bag, fold in zip(bagging.bags, folds, strict=False):
-        kept = np.setdiff1d(rows, fold)
-        kept = np.repeat(kept, copies[kept])
-        weights = examples.weights[kept] / copies[kept]
-        bags.append(Bag(kept, weights, np.append(fold, reserved), bag.rng))
-    return replace(bagging, bags=bags)
+def _left_out(rows: Rows, count: int, rng: np.random.Generator, groups: Rows | None) -> list[Rows]:
+    """A fold for each of `count` bags. Each five share out the rows afresh."""
+    if groups is None:  # every row is a group of its own
+        groups = np.arange(rows.max() + 1)
+    found: list[Rows] = []
+    while len(found) < count:
+        found += folds(rows, FOLDS, rng, groups)
+    return found[:count]
 
 
 def check_whole(name: str, value: Any, least: int) -> None:

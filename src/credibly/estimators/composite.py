@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 from credibly.errors import InputError
 from credibly.estimators.bagged import BaggedRegressor, Task
 from credibly.estimators.base import ProbabilisticRegressor
-from credibly.estimators.examples import Rows, read_groups
 from credibly.estimators.ka import KARegressor
 from credibly.estimators.members import ForeignLearner, Learner
 from credibly.estimators.novelty import TableNovelty
+from credibly.estimators.partition import Rows
 from credibly.posterior import Array, Bounds, Distribution, Posterior, Support
 
 
@@ -41,8 +41,7 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
         with self._task(X, y, sample_weight, groups, validation) as task:
             support = Support.of(task.y[:, None], self.target_names_, self.bounds, task.rows)
             self._learn(task, self._learner(task))
-        codes = read_groups(groups, len(task.X))
-        self.novelty_ = TableNovelty.fit(self.coder_, X, task.X, task.rows, codes)
+        self.novelty_ = TableNovelty.fit(self.coder_, X, task.X, task.rows, task.groups)
         self.support_ = support
         return self
 

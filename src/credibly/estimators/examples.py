@@ -1,6 +1,5 @@
-"""Checked targets and weights, and the one rule that splits examples."""
+"""What `fit` is given besides X, checked: targets, weights, groups, validation rows and a seed."""
 
-import heapq
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from credibly.errors import InputError
+from credibly.estimators.partition import Rows, folds, hold_out
 from credibly.posterior import Array
 
-Rows = NDArray[np.intp]
 FEWEST = 5
 FEWEST_GROUPS = 3
 """One validates, and two train, so that a fold can be left out."""
@@ -35,15 +34,7 @@ class Examples:
 
     def parts(self, rows: Rows, count: int, rng: np.random.Generator) -> list[Rows]:
         """Cut rows into `count` random folds of whole groups; fewer, if the groups are fewer."""
-        if self.groups is None:
-            return np.array_split(rng.permutation(rows), count)
-        codes, sizes = _shuffled_groups(self.groups[rows], rng)
-        loads = [(0, fold) for fold in range(min(count, len(sizes)))]
-        folds = np.empty(len(sizes), np.intp)
-        for group, size in enumerate(sizes):  # each joins the fold that is smallest so far
-            load, folds[group] = loads[0]
-            heapq.heapreplace(loads, (load + size, loads[0][1]))
-        return [rows[folds[codes] == fold] for fold in range(len(loads))]
+        return folds(rows, count, rng, self.groups)
 
 
 def read_targets(y: Any) -> tuple[Array, list[str], bool]:
@@ -98,34 +89,6 @@ def check_groups(groups: NDArray[Any] | None, least: int, what: str = "groups") 
         raise InputError(f"this split needs at least {least} different {what}, but got {count}")
 
 
-def split_rows(
-    rows: Rows, share: float, rng: np.random.Generator, groups: Rows | None = None, keep: int = 2
-) -> tuple[Rows, Rows]:
-    """The rows to keep, and a random share to hold out: at least one, if the share is not 0.
-
-    `groups`, which `rows` index, stay whole, and at least `keep` of them are kept.
-    """
-    count = max(1, round(share * len(rows))) if share else 0
-    if groups is None or not count:
-        order = rng.permutation(rows)
-        return np.sort(order[count:]), np.sort(order[:count])
-    codes, sizes = _shuffled_groups(groups[rows], rng)
-    taken: list[int] = []
-    for group, size in enumerate(sizes):
-        if size < 2 * count and len(taken) < len(sizes) - keep:  # it brings the share closer
-            taken.append(group)
-            count -= size
-    held = np.isin(codes, taken or np.argmin(sizes))
-    return np.sort(rows[~held]), np.sort(rows[held])
-
-
-def _shuffled_groups(groups: Rows, rng: np.random.Generator) -> tuple[Rows, list[int]]:
-    """The groups numbered from 0 in a random order, and their sizes."""
-    labels, codes = np.unique(groups, return_inverse=True)
-    codes = rng.permutation(len(labels))[codes]
-    return codes, np.bincount(codes).tolist()
-
-
 def generator(random_state: int | np.random.RandomState | None) -> np.random.Generator:
     """scikit-learn's `random_state` as a generator. None is fresh, not NumPy's global one."""
     if isinstance(random_state, np.random.RandomState):
@@ -153,7 +116,7 @@ def split_validation(
         raise InputError(f"fit needs at least {FEWEST} examples, but got {len(used)} sample(s)")
     check_groups(None if groups is None else groups[used], FEWEST_GROUPS)
     if validation is None:
-        return split_rows(used, share or validation_share(len(used)), rng, groups)
+        return hold_out(used, share or validation_share(len(used)), rng, groups, FEWEST_GROUPS - 1)
     try:
         held = np.intersect1d(np.arange(len(examples.y))[np.asarray(validation)], used)
     except IndexError as error:

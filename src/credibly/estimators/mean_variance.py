@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from credibly.errors import InputError
-from credibly.estimators.bagged import Task
+from credibly.estimators.bagged import FOLDS, OPTIMISM, Task
 from credibly.estimators.composite import CompositeRegressor
 from credibly.estimators.members import Committee, Learner
-from credibly.ka.bags import FOLDS, OPTIMISM
 from credibly.ka.growth import Goal
 from credibly.posterior import Array, Bounds, GaussianMixture, Support
 from credibly.posterior.bounded import matched

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from credibly.errors import InputError, TrainingError
-from credibly.estimators.examples import Rows
+from credibly.estimators.partition import Rows
 from credibly.ka.bags import Bag, Bagging
 from credibly.ka.grid import Grid
 from credibly.ka.growth import MEDIAN_CLIP, USUAL_ROWS, Goal, Growth, Plan

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from credibly.estimators.examples import Rows
 from credibly.estimators.members import Learner
+from credibly.estimators.partition import Rows
 from credibly.ka.bags import Bag
 from credibly.ka.growth import Goal
 from credibly.posterior import Array

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from credibly.ka.bags import OPTIMISM
+from credibly.estimators.bagged import OPTIMISM
 from credibly.posterior import Array
 
 TAILS = np.array([1.2, 3.0, 10.0])

@@ -8,12 +8,11 @@ from credibly.errors import InputError
 from credibly.estimators.examples import (
     FEWEST,
     FEWEST_GROUPS,
-    Rows,
     check_groups,
     generator,
-    split_rows,
     validation_share,
 )
+from credibly.estimators.partition import Rows, hold_out, hold_out_latest
 from credibly.posterior import Array
 
 SPANS = 20
@@ -50,8 +49,8 @@ class Split(NamedTuple):
 
         def cut(rows: Rows, share: float, keep: int) -> tuple[Rows, Rows]:
             if times is None:
-                return split_rows(rows, share, rng, groups, keep)
-            return _split_latest(rows, share, times, keep)
+                return hold_out(rows, share, rng, groups, keep)
+            return hold_out_latest(rows, share, times, keep)
 
         rest, held = cut(np.arange(count), test, FEWEST_GROUPS)
         if len(rest) < FEWEST:
@@ -69,13 +68,3 @@ class Split(NamedTuple):
 
     def __str__(self) -> str:
         return "{} training, {} validation and {} test examples".format(*map(len, self))
-
-
-def _split_latest(rows: Rows, share: float, times: Array, keep: int) -> tuple[Rows, Rows]:
-    """Cut between two times, as near to the share as leaves `keep` different ones before."""
-    if not share:
-        return rows, rows[:0]
-    distinct, sizes = np.unique(times[rows], return_counts=True)
-    later = np.cumsum(sizes[::-1])[::-1]
-    first = distinct[keep + np.argmin(np.abs(later[keep:] - share * len(rows)))]
-    return rows[times[rows] < first], rows[times[rows] >= first]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.estimators.examples import Rows
+from credibly.estimators.partition import Rows
 from credibly.posterior import Array
 
 ATOM_SHARE, ATOM_COUNT = 0.05, 5

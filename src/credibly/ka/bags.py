@@ -11,9 +11,6 @@ from credibly.ka.model import Rows
 from credibly.posterior import Array
 
 T = TypeVar("T")
-FOLDS = 5
-OPTIMISM = 6
-"""A variance that n held-out rows both chose and measured is widened by 1 + OPTIMISM / n."""
 
 
 @dataclass(frozen=True)
@@ -38,25 +35,21 @@ class Bagging:
     map: Callable[..., Any] = map
 
     @classmethod
-    def draw(
+    def leaving_out(
         cls,
-        count: int,
-        weights: Array,
+        folds: Sequence[Rows],
+        rows: Rows,
         reserved: Rows,
+        weights: Array,
         rng: np.random.Generator,
-        map: Callable[..., Any] = map,
     ) -> "Bagging":
-        """Each bag holds out the `reserved` rows and a fold. Five bags share out the folds."""
-        free = np.setdiff1d(np.flatnonzero(weights), reserved, assume_unique=True)
-        copies = np.ceil(weights).astype(int)
-        folds, bags = min(FOLDS, len(free)), []
-        for b, own in enumerate(rng.spawn(count)):
-            if b % folds == 0:
-                fold = rng.permutation(len(free)) % folds
-            kept, held = free[fold != b % folds], free[fold == b % folds]
-            rows = np.repeat(kept, copies[kept])
-            bags.append(Bag(rows, weights[rows] / copies[rows], np.append(held, reserved), own))
-        return cls(bags, weights, map)
+        """A bag for each fold of the `rows`. It holds out that fold, and the `reserved` rows."""
+        copies, bags = np.ceil(weights).astype(int), []
+        for fold, own in zip(folds, rng.spawn(len(folds)), strict=True):
+            kept = np.setdiff1d(rows, fold, assume_unique=True)
+            kept = np.repeat(kept, copies[kept])
+            bags.append(Bag(kept, weights[kept] / copies[kept], np.append(fold, reserved), own))
+        return cls(bags, weights)
 
     def each(self, job: Callable[..., T], *others: Sequence[Any]) -> list[T]:
         """job(bag, *its item of each of the others), for every bag."""
