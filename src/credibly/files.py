@@ -8,8 +8,8 @@ import socket
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from credibly.errors import InputError
@@ -26,27 +26,27 @@ ABANDONED_SECONDS = 24 * 3600
 @contextmanager
 def writing(path: PathLike) -> Iterator[Path]:
     """Yield a hidden neighbour of `path`, of its suffix, to replace it if the block ends well."""
-    path = Path(path)
-    _refuse_special(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    clear_drafts(path.parent)
-    draft = path.with_name(f".draft-{_host()}-{os.getpid()}-{uuid.uuid4().hex[:12]}{path.suffix}")
-    try:
+    with _draft_of(path := Path(path)) as draft:
         yield draft
-        with draft.open("r+b") as written:
-            os.fsync(written.fileno())
-        if path.suffix == ".npy":
-            _check_array(draft)
-        with suppress(OSError):  # there is no old file, or the file system has no permissions
-            shutil.copymode(path, draft)
+        _finish(draft, path)
         draft.replace(path)
-    except OSError as error:
-        if error.filename not in (None, str(draft)):
-            raise
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+
+
+def write_together(contents: Mapping[Path, bytes], old: Iterable[Path]) -> None:
+    """Put a set of files in place of the `old` ones, so that no kill leaves some of each.
+
+    Once all are on the disk the old ones go, and then the new take their names, each in order.
+    """
+    with ExitStack() as stack:
+        drafts = {}
+        for path, content in contents.items():
+            drafts[path] = stack.enter_context(_draft_of(path))
+            drafts[path].write_bytes(content)
+            _finish(drafts[path], path)
+        for path in old:
+            path.unlink()
+        for path, draft in drafts.items():
+            draft.replace(path)
 
 
 def clear_drafts(folder: Path) -> None:
@@ -91,6 +91,34 @@ def check_output(output: PathLike, *inputs: PathLike | None) -> None:
         files = _files_under(source) if source.is_dir() and not result else [source]
         if any(file.exists() and path.samefile(file) for file in files):
             raise InputError(f"{output} is an input; choose another output")
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A new name beside `path`, which the block's end frees. An error about it names `path`."""
+    _refuse_special(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    clear_drafts(path.parent)
+    draft = path.with_name(f".draft-{_host()}-{os.getpid()}-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield draft
+    except OSError as error:
+        if error.filename not in (None, str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _finish(draft: Path, path: Path) -> None:
+    """See that the draft is whole and on the disk, and give it the old file's permissions."""
+    with draft.open("r+b") as written:
+        os.fsync(written.fileno())
+    if path.suffix == ".npy":
+        _check_array(draft)
+    with suppress(OSError):  # there is no old file, or the file system has no permissions
+        shutil.copymode(path, draft)
 
 
 def _check_array(draft: Path) -> None:

@@ -5,14 +5,13 @@ replace, even if a user has since put a file of their own under one of their nam
 """
 
 import hashlib
-import os
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from credibly.errors import InputError
-from credibly.files import PathLike, writing
+from credibly.files import PathLike, write_together
 
 PAGE, METRICS = "index.html", "metrics.json"
 MARK = b'<meta name="generator" content="credibly">'
@@ -38,8 +37,8 @@ def check_folder(folder: PathLike) -> None:
 def replace_report(folder: PathLike, files: Mapping[str, bytes]) -> None:
     """Put these files, among them the page, in place of the folder's report.
 
-    All are on the disk before the first takes its name, and the page takes its name last. If that
-    is cut short, the same report can be written again.
+    The old files go, then the page changes, then the new files come. So whenever it is cut short,
+    the folder holds only files that its page lists, and metrics.json only if it holds them all.
     """
     check_folder(folder := Path(folder))
     listed = {name.decode(): found.decode() for name, found in LISTED.findall(_page(folder) or b"")}
@@ -48,13 +47,10 @@ def replace_report(folder: PathLike, files: Mapping[str, bytes]) -> None:
         if (folder / name).exists() and _digest(folder / name) != digest(files[name]):
             raise _foreign(folder / name)
     is_new = not folder.exists()
+    new = sorted(files, key=lambda name: (name != PAGE, name == METRICS))
+    old = sorted(ours, key=lambda name: name != METRICS)
     try:
-        with ExitStack() as stack:  # which unwinds from the last file to the first
-            for name in sorted(files, key=lambda name: (name != PAGE, name != METRICS)):
-                draft = stack.enter_context(writing(folder / name))
-                draft.write_bytes(files[name])
-                with draft.open("r+b") as written:  # a full disk may show only now
-                    os.fsync(written.fileno())
+        write_together({folder / name: files[name] for name in new}, map(folder.joinpath, old))
     except BaseException:
         if is_new:
             with suppress(OSError):
@@ -62,8 +58,6 @@ def replace_report(folder: PathLike, files: Mapping[str, bytes]) -> None:
                     (folder / name).unlink(missing_ok=True)
                 folder.rmdir()
         raise
-    for name in ours - files.keys():
-        (folder / name).unlink()
 
 
 def _page(folder: Path) -> bytes | None:
