@@ -50,7 +50,7 @@ _HOMES = {
     "unseen": "estimators.provenance",
     "write_report": "report",
 }
-_PACKAGES = ("cosmo", "data", "diagnostics", "nn", "report")
+_PACKAGES = ("cosmo", "data", "diagnostics", "nn", "parallel", "report")
 __all__ = list(_HOMES)
 
 ensure_cache()

@@ -75,17 +75,17 @@ def on_cluster() -> bool:
 
 
 @contextmanager
-def cluster(address: str | None) -> Iterator[None]:
-    """Run the block's parallel work, ours and joblib's, on the Dask scheduler at `address`.
+def cluster(scheduler: str | None) -> Iterator[None]:
+    """Run the block's parallel work, ours and joblib's, on the Dask scheduler at this address.
 
     None changes nothing. Workers need the same credibly, and must see files at the same paths.
     """
-    if address is None:
+    if scheduler is None:
         yield
         return
     with needs("cluster", "a scheduler"):
         from credibly.remote import connected
-    with connected(address) as client:
+    with connected(scheduler) as client:
         token = _client.set(client)
         try:
             yield

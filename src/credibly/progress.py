@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, ProgressColumn
+from typing import Any
 
 Report = Callable[[int, int | None, str], None]
 """Called with the steps done, the steps in all, and a short note such as the current loss."""
@@ -26,15 +24,22 @@ def silent() -> Iterator[None]:
 @contextmanager
 def progress(title: str) -> Iterator[Report]:
     """Show a bar on standard error while the block runs, and yield the function that moves it."""
-    console = Console(stderr=True)
-    if _silent.get() or not console.is_terminal:
+    if _silent.get() or not (console := _console()).is_terminal:
         yield lambda done, total, note: None
         return
-    columns: tuple[str | ProgressColumn, ...] = (
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns: list[Any] = [
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
         "{task.fields[note]}",
-    )
+    ]
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(title, total=None, note="")
         yield lambda done, total, note: bar.update(task, completed=done, total=total, note=note)
+
+
+def _console() -> Any:
+    from rich.console import Console  # slow to import, and quick work shows no bar
+
+    return Console(stderr=True)

@@ -39,7 +39,8 @@ def connected(address: str) -> Iterator[Client]:
     try:
         if not client.nthreads():
             logging.getLogger("credibly").warning("Waiting for a worker to join %s", address)
-        with unwarned, joblib.parallel_config("dask", **backend):
+        with unwarned, joblib.parallel_config("dask", **backend) as config:
+            _never_local(config["backend"])
             yield client
     except KilledWorker:
         raise ClusterError("one item kept killing its worker; give workers more memory") from None
@@ -48,6 +49,12 @@ def connected(address: str) -> Iterator[Client]:
     finally:
         with silence_logging_cmgr(logging.CRITICAL):  # its tracebacks, if the scheduler is gone
             client.close()
+
+
+def _never_local(backend: Any) -> None:
+    """joblib works in the calling process if its backend counts one thread, so count two."""
+    count = backend.effective_n_jobs
+    backend.effective_n_jobs = lambda n_jobs: max(2, count(n_jobs))
 
 
 async def _greet(address: str) -> None:
