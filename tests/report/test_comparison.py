@@ -7,7 +7,8 @@ import pytest
 from credibly.diagnostics import evaluate, sigma_scale
 from credibly.estimators.comparison import Comparison, Run
 from credibly.report import Summary, write_comparison
-from credibly.report.summary import Result
+from credibly.report.claims import headline
+from credibly.report.lines import Result
 
 
 def test_a_comparison(model, tmp_path):
@@ -49,3 +50,8 @@ def test_a_lead_counts_only_beyond_the_spread_over_seeds(model, first, second, o
     summary = Summary({"second": runs(second), "first": runs(first)}, {"a": 1.0})
     assert summary.claims["mse"]["best"] == "first" and summary.claims["mse"][outcome] == ["second"]
     assert words in str(summary)
+
+
+def test_the_headline_starts_with_the_most_wins():
+    claims = {key: {"best": best, "ties": [], "unknown": []} for key, best in enumerate("abb")}
+    assert headline(claims).startswith("b beats") and "3 criteria, and a on 1" in headline(claims)

@@ -12,9 +12,10 @@ import pytest
 from matplotlib.colors import LogNorm
 
 from credibly.data import Dataset
+from credibly.diagnostics import evaluate
 from credibly.errors import InputError
 from credibly.posterior import Posterior
-from credibly.report import accuracy, corner_plot, page, write_report
+from credibly.report import accuracy, calibration, corner_plot, page, write_report
 from credibly.report.fields import as_channels, field_picture
 from credibly.report.models import report_on
 
@@ -104,6 +105,39 @@ def test_contours_hold_their_mass_and_keep_to_the_bounds(model):
     assert inside.mean() == pytest.approx(0.68, abs=0.04)
 
 
+def test_mass_piled_at_the_bounds_gives_contours_not_speckle():
+    samples = np.random.default_rng(0).beta(0.15, 1, (1, 20_000, 2))
+    post = Posterior.from_samples(samples, ["a", "b"], {"a": (0, 1), "b": (0, 1)})
+    outer, _ = corner_plot({"": post}).axes[1].collections[1].get_paths()
+    assert 0 < len(outer.to_polygons(closed_only=False)) <= 12
+
+
+def test_labels_fit_in_the_figure_and_stay_where_the_png_has_them(model):
+    names = ["W" * 40, "b"]
+    figure = calibration.coverage_by_third(evaluate(*model(names)))
+    figure.set_dpi(page.DPI)
+    figure.draw_without_rendering()
+    before = [ax.yaxis.label.get_window_extent().bounds for ax in figure.axes]
+    page.picture("thirds", figure, "")
+    figure.draw_without_rendering()
+    after = [ax.yaxis.label.get_window_extent().bounds for ax in figure.axes]
+    np.testing.assert_allclose(after, before, atol=2)
+    legend = figure.legends[0].get_window_extent()
+    for ax in figure.axes:
+        box = ax.get_tightbbox(for_layout_only=True)
+        assert box.x0 >= 0 and box.y0 >= 0 and box.x1 <= figure.bbox.x1
+        assert ax.title.get_window_extent().y1 <= legend.y0 + 0.05 * page.DPI
+
+
+def test_a_long_label_leaves_the_axis_factor_readable():
+    samples = 1e9 * np.random.default_rng(0).random((1, 200, 1))
+    figure = corner_plot({"": Posterior.from_samples(samples, ["W" * 40])})
+    figure.draw_without_rendering()
+    label, factor = (axis := figure.axes[0].xaxis).label, axis.offsetText
+    assert factor.get_text() == "1e9"
+    assert not label.get_window_extent().overlaps(factor.get_window_extent())
+
+
 def test_an_overlay_marks_the_truth_and_names_the_models(model):
     (narrow, y), (wide, _) = model(["a", "b"]), model(["a", "b"], width=2)
     figure = corner_plot({"_narrow": narrow, "wide": wide}, 3, y)
@@ -184,19 +218,27 @@ def test_a_users_file_in_an_old_report_is_neither_replaced_nor_removed(tmp_path)
     assert (tmp_path / "a.txt").read_text() == "my data"
 
 
-@pytest.mark.parametrize("renamed", [1, 2])
-def test_a_report_that_was_cut_short_can_be_written_again(tmp_path, monkeypatch, renamed):
-    publish(tmp_path / "calm", "new")
-    publish(tmp_path / "cut", "old")
-    allowed, rename = iter(range(renamed)), Path.replace
+@pytest.mark.parametrize("steps", range(5))
+def test_a_report_that_was_cut_short_is_unmixed_and_can_be_replaced(tmp_path, monkeypatch, steps):
+    publish(tmp_path / "calm", "third")
+    publish(cut := tmp_path / "cut", "old")
+    allowed = iter(range(steps))
 
-    def interrupt(path, target):
-        if next(allowed, None) is None:
-            raise KeyboardInterrupt
-        return rename(path, target)
+    def interrupted(act):
+        def step(path, *target):
+            if (target or not path.name.startswith(".")) and next(allowed, None) is None:
+                raise KeyboardInterrupt
+            return act(path, *target)
+
+        return step
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", interrupt)
-        publish(tmp_path / "cut", "new")
-    publish(tmp_path / "cut", "new")
-    assert contents(tmp_path / "cut") == contents(tmp_path / "calm")
+        patch.setattr(Path, "replace", interrupted(Path.replace))
+        patch.setattr(Path, "unlink", interrupted(Path.unlink))
+        publish(cut, "new")
+    left = contents(cut)
+    title = re.search(b"<title>(.*)</title>", left["index.html"])[1]
+    assert all(title in content for content in left.values())
+    assert "a.txt" in left or "metrics.json" not in left
+    publish(cut, "third")
+    assert contents(cut) == contents(tmp_path / "calm")

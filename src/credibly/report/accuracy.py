@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from credibly.diagnostics import Importance, Scores
 from credibly.posterior import Array
 from credibly.posterior.labels import figure_label
-from credibly.report.style import GUIDE, add_legend, colour, panels
+from credibly.report.style import GUIDE, add_legend, blank, colour, panels
 
 MOST_POINTS, MOST_BARS = 500, 20
 NOVEL = "#b2182b"
@@ -48,7 +48,7 @@ def importance_bars(importance: Importance) -> Figure:
     """The features that matter most, the first on top."""
     names = list(importance)[:MOST_BARS]
     values, errors = np.array([(importance[n].value, importance[n].error) for n in names]).T
-    figure = Figure((5.6, 0.7 + 0.24 * len(names)), layout="constrained")
+    figure = blank(5.6, 0.7 + 0.24 * len(names))
     ax, places = figure.add_subplot(), np.arange(len(names))
     ax.barh(places, values, xerr=errors, color=colour(0), error_kw={"linewidth": 0.8})
     ax.axvline(0, color="0.15", linewidth=0.7)
@@ -65,7 +65,7 @@ def variance_shares(scores: Scores) -> Figure | None:
     shares = {name: s.value for name, s in scores["epistemic_share"].items() if s is not None}
     if not shares:
         return None
-    figure = Figure((4.8, 0.6 + 0.32 * len(shares)), layout="constrained")
+    figure = blank(4.8, 0.6 + 0.32 * len(shares))
     ax, places = figure.add_subplot(), np.arange(len(shares))
     epistemic = np.array(list(shares.values()))
     first = ax.barh(places, 1 - epistemic, color=colour(0))

@@ -8,18 +8,13 @@ from credibly.errors import InputError, UnavailableError
 from credibly.files import PathLike
 from credibly.progress import progress
 from credibly.report import accuracy, calibration, captions
-from credibly.report.evaluation import corner_picture, with_derived
+from credibly.report.evaluation import with_derived
+from credibly.report.example import corner_picture, limits_files
 from credibly.report.folder import check_folder
-from credibly.report.page import (
-    Opening,
-    Picture,
-    Section,
-    limits_files,
-    picture,
-    publish,
-)
+from credibly.report.lines import Result, Units
+from credibly.report.page import Opening, Picture, Section, picture, publish
 from credibly.report.style import house_style
-from credibly.report.summary import Result, Summary, Units
+from credibly.report.summary import Summary
 
 if TYPE_CHECKING:
     from credibly.estimators.comparison import Comparison, Run

@@ -19,18 +19,31 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from scipy import ndimage
 
 from credibly.diagnostics.limits import one_row
 from credibly.errors import InputError
 from credibly.posterior import Posterior
 from credibly.posterior.labels import figure_label
 from credibly.report.densities import draw_density
-from credibly.report.style import GUIDE, add_legend, colour, few_ticks, house_style, panels
+from credibly.report.style import (
+    GUIDE,
+    add_legend,
+    colour,
+    few_ticks,
+    fit_labels,
+    house_style,
+    panels,
+)
 
 MOST_TARGETS = 6
 """A report's corner plot shows no more."""
 FEWEST_VALUES = 50
 """With fewer distinct samples, a target gets points instead of contours."""
+MOST_ISLANDS = 12
+"""A 95% region in more pieces shows the samples, not the posterior."""
+PLAIN = {"boundary_correction_order": 0, "mult_bias_correction_order": 0}
+SMOOTHINGS = [{}, *(PLAIN | {"smooth_scale_2D": deviations} for deviations in (0.15, 0.3))]
 
 
 @house_style()
@@ -60,6 +73,7 @@ def corner_plot(posteriors: Mapping[str, Posterior], row: int = 0, truth: Any = 
             if i != j:
                 ax.axhline(true[names[i]], **GUIDE)
     _share_limits(axes)
+    fit_labels(figure)
     if true:
         entries["Truth"] = Line2D([], [], **GUIDE)
     entries.pop("", None)
@@ -79,7 +93,7 @@ def _triangle(names: list[str]) -> tuple[Figure, dict[tuple[int, int], Axes]]:
         ax.set(xlabel=figure_label(names[0]), ylabel="Density")
         return figure, {(0, 0): ax}
     side = 0.7 + d * (1.9 if d == 2 else 1.6)
-    figure = Figure((side, side), layout="constrained")
+    figure = Figure((side, side))
     figure.set_layout_engine("constrained", wspace=0, hspace=0, w_pad=0.03, h_pad=0.03)
     grid = figure.add_gridspec(d, d)
     axes = {(i, j): figure.add_subplot(grid[i, j]) for i in range(d) for j in range(i + 1)}
@@ -128,11 +142,20 @@ def _draw_pairs(
 
 
 def _density(samples: MCSamples, x: str, y: str) -> Any:
-    try:
-        density = samples.get2DDensityGridData(x, y, num_plot_contours=2)
-    except (WeightedSampleError, DensitiesError, ValueError, ArithmeticError):
-        return None
-    return density if density and density.contours[0] > density.contours[1] else None
+    """GetDist's estimate, smoothed further if its contours are speckle.
+
+    That happens where mass piles up at a bound, since the bandwidth then shrinks to suit the pile.
+    """
+    for settings in SMOOTHINGS:
+        try:
+            density = samples.get2DDensityGridData(x, y, num_plot_contours=2, **settings)
+        except (WeightedSampleError, DensitiesError, ValueError, ArithmeticError):
+            return None
+        if not density or not density.contours[0] > density.contours[1]:
+            return None
+        if ndimage.label(density.contours[1] < density.P)[1] <= MOST_ISLANDS:
+            break
+    return density
 
 
 @contextmanager

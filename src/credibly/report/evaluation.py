@@ -1,6 +1,6 @@
 """The report on one model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,18 +22,11 @@ from credibly.files import PathLike
 from credibly.posterior import Array, Posterior
 from credibly.posterior.exports import check_row
 from credibly.report import accuracy, calibration, captions
-from credibly.report.corner import MOST_TARGETS, corner_plot
 from credibly.report.densities import predicted_densities, typical_rows
-from credibly.report.fields import as_channels, field_caption, field_picture
+from credibly.report.example import example_section, limits_files
+from credibly.report.fields import as_channels
 from credibly.report.folder import check_folder
-from credibly.report.page import (
-    Opening,
-    Picture,
-    Section,
-    limits_files,
-    picture,
-    publish,
-)
+from credibly.report.page import Opening, Picture, Section, picture, publish
 from credibly.report.style import house_style
 
 MOST_ROWS = 24
@@ -87,7 +80,7 @@ def write_report(
         sections = [
             *_accuracy(scores, added, importance),
             *_calibration(scores),
-            _example(models, scores, names[0], limits, channels, box),
+            example_section(models, scores, names[0], limits, channels, box),
             Section("Densities", [picture("densities", densities, "True values are dashed.")]),
             Section("Training", [picture("history", training, captions.HISTORY)]),
         ]
@@ -107,14 +100,6 @@ def with_derived(post: Posterior, y: Any) -> tuple[Posterior, Array]:
     if wider is post:
         return post, truth
     return wider, true_values(wider, dict(zip(post.names, truth.T, strict=True)))
-
-
-def corner_picture(posteriors: Mapping[str, Posterior], scores: Scores, row: str) -> Picture | None:
-    """The corner plot of row 0, which the caption calls `row`."""
-    shown = scores.main_names[:MOST_TARGETS]
-    truth = [scores.targets[name].truth[0] for name in shown]
-    corner = corner_plot({label: p.select(*shown) for label, p in posteriors.items()}, 0, truth)
-    return picture("corner", corner, f"{row}. {captions.corner(len(scores.main_names))}")
 
 
 def _derived_like(post: Posterior, baseline: Posterior) -> Posterior:
@@ -172,10 +157,10 @@ def _calibration(scores: Scores) -> list[Section]:
         picture("coverage", calibration.coverage_curves(alone), captions.COVERAGE),
         picture("ranks", calibration.rank_curves(scores), captions.RANKS),
         picture("pit", calibration.pit_histograms(scores), captions.PIT),
+        picture("reliability", calibration.reliability_diagrams(alone), captions.RELIABILITY),
         picture("tarp", calibration.tarp_curve(scores), captions.TARP),
         picture("thirds", calibration.coverage_by_third(scores), captions.THIRDS),
         scores.thirds_table(),
-        picture("reliability", calibration.reliability_diagrams(alone), captions.RELIABILITY),
     ]
     shares = picture("shares", accuracy.variance_shares(scores), captions.SHARES)
     no_shares = "Not available: the split needs Bayesian weights or an ensemble."
@@ -183,23 +168,3 @@ def _calibration(scores: Scores) -> list[Section]:
         Section("Calibration", items),
         Section("Aleatoric and epistemic shares", [shares or no_shares]),
     ]
-
-
-def _example(
-    models: Mapping[str, Posterior],
-    scores: Scores,
-    name: str,
-    limits: Table,
-    channels: Array | None,
-    box: float | None,
-) -> Section:
-    novel = scores.joint.novel is not None and scores.joint.novel[0]
-    items: list[str | Table | Picture | None] = [
-        "This input is unlike the training data, so its answer is in doubt." if novel else None,
-        corner_picture(models, scores, name),
-        "The posterior mean, and the distances to the ends of the equal-tailed interval:",
-        limits,
-    ]
-    if channels is not None:
-        items.append(picture("field", field_picture(channels, box), field_caption(channels)))
-    return Section("One example", items)

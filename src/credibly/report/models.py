@@ -6,7 +6,7 @@ from typing import Any
 from credibly.data import Dataset, Fields
 from credibly.diagnostics import Scores, feature_importance
 from credibly.errors import InputError
-from credibly.estimators.holdout import unseen
+from credibly.estimators.provenance import unseen
 from credibly.files import PathLike
 from credibly.report.evaluation import write_report
 from credibly.report.folder import check_folder
@@ -16,17 +16,19 @@ MOST_FEATURES = 200
 
 
 def report_on(
-    model: Any, data: Dataset, folder: PathLike, title: str = "", shown: Sequence[object] = ()
+    model: Any, data: Dataset, folder: PathLike, title: str = "", rows: Sequence[object] = ()
 ) -> tuple[Scores, tuple[str, ...]]:
     """Score a model on the examples that it was not fitted to, and write the report.
 
-    `shown` are the `ids` of those whose densities are drawn.
+    `rows` names those whose densities are drawn, as `--rows` does, by their `data.ids`: a table's
+    rows count from 1, and a suite's have their simulations' numbers.
+
     Returns the scores, and the notes: which examples those were, and then the model's own.
     """
     check_folder(folder)
     data = unseen(model, data)
     labels = [str(label) for label in data.ids]
-    for label in set(map(str, shown)) - set(labels):
+    for label in set(map(str, rows)) - set(labels):
         raise InputError(f"{label} is not among the scored examples: {', '.join(labels[:12])}, …")
     fields = data.X if isinstance(data.X, Fields) else None
     post, baseline = model.predict_posterior(data.X), getattr(model, "baseline_", None)
@@ -44,7 +46,7 @@ def report_on(
         field=None if fields is None else _first(fields),
         box=None if fields is None else fields.box,
         ids=data.ids.tolist(),
-        rows=[labels.index(str(label)) for label in shown] or None,
+        rows=[labels.index(str(label)) for label in rows] or None,
         history=getattr(model, "history_", None),
         baseline=None if baseline is None else baseline.predict_posterior(data.X),
         importance=importance,

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from credibly.diagnostics import Table
 from credibly.diagnostics.tables import Limits, Scored
 from credibly.files import PathLike
 from credibly.report.folder import METRICS, PAGE, digest, replace_report
+from credibly.report.style import fit_labels
 
 DPI = 200
 
@@ -60,16 +62,23 @@ def picture(name: str, figure: Figure | None, caption: str) -> Picture | None:
         return None
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.set_dpi(DPI)
+    fit_labels(figure)
+    FigureCanvasAgg(figure)  # it keeps its renderer, so the PNG reuses the layout's measurements
     if engine := figure.get_layout_engine():  # once, where each `savefig` would draw twice for it
         engine.execute(figure)
         figure.set_layout_engine(None)
     figure.savefig(png, format="png", dpi=DPI)
+    _pin_labels(figure)
     figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
     return Picture(name, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())
 
 
-def limits_files(table: Table) -> dict[str, str]:
-    return {"limits.txt": table.text, "limits.tex": table.latex}
+def _pin_labels(figure: Figure) -> None:
+    """Keep the axes' labels where the last drawing put them, which spares measuring the ticks."""
+    for ax in figure.axes:
+        for axis in ax.xaxis, ax.yaxis:
+            to_axes = axis.label.get_transform() - ax.transAxes
+            axis.set_label_coords(*to_axes.transform(axis.label.get_position()))
 
 
 def publish(

@@ -11,6 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from credibly.posterior.labels import figure_label
@@ -24,6 +25,7 @@ SETTINGS = {
     "font.size": 8.5,
     "axes.labelsize": 9.5,
     "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # else each drawing measures the axes again, to place the title
     "axes.linewidth": 0.7,
     "axes.formatter.limits": (-4, 5),
     "lines.linewidth": 1.3,
@@ -50,12 +52,21 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def blank(width: float, height: float) -> Figure:
+    """An empty figure of this size in inches.
+
+    A tight layout without a `rect` measures every label once, and any other layout twice.
+    """
+    engine = TightLayoutEngine(pad=0.5, h_pad=0.9, w_pad=0.9, rect=None)  # type: ignore[arg-type]
+    return Figure((width, height), layout=engine)
+
+
 def panels(count: int, height: float = 2.35) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, as wide as a journal's page if there are three."""
     across = {4: 2}.get(count, min(count, 3 if count <= 9 else 4))
     down = math.ceil(count / across)
     zoom = {1: 1.4, 2: 1.15}.get(across, 1)
-    figure = Figure((2.4 * across * zoom, height * down * zoom), layout="constrained")
+    figure = blank(2.4 * across * zoom, height * down * zoom)
     axes = [figure.add_subplot(down, across, i + 1) for i in range(count)]
     for ax in axes:
         few_ticks(ax)
@@ -67,10 +78,26 @@ def few_ticks(ax: Axes) -> None:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
 
 
+def fit_labels(figure: Figure) -> None:
+    """Shrink long x labels to their panels, and move them below a factor such as 1e9."""
+    for axis in (ax.xaxis for ax in figure.axes):
+        length = len(axis.get_label_text()) if "$" not in axis.get_label_text() else 0
+        if length > 24:
+            axis.label.set_fontsize(7.5)
+        if length > 10 and axis.offsetText.get_visible():
+            formatter = axis.get_major_formatter()
+            formatter.set_locs(list(axis.get_majorticklocs()))
+            if formatter.get_offset():
+                axis.labelpad = 13
+
+
 def add_legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
     """Put a legend above the panels, in a strip of its own."""
     labels = [figure_label(label) for label in entries]
     width, height = figure.get_size_inches()
     across = max(1, int(width / (0.6 + 0.07 * max(map(len, entries)))))
-    figure.set_size_inches(width, height + 0.1 + 0.18 * math.ceil(len(labels) / across))
-    figure.legend(list(entries.values()), labels, loc="outside upper center", ncols=across)
+    strip = 0.1 + 0.18 * math.ceil(len(labels) / across)
+    figure.set_size_inches(width, height + strip)
+    if isinstance(engine := figure.get_layout_engine(), TightLayoutEngine):
+        engine.set(rect=(0, 0, 1, height / (height + strip)))
+    figure.legend(list(entries.values()), labels, loc="upper center", ncols=across)

@@ -1,61 +1,18 @@
 """Several methods' scores over several seeds, and whether any method is clearly the best."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, final
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, final
 
 import numpy as np
 
-from credibly.diagnostics import Estimate, Scores, Table
-from credibly.diagnostics.curves import LEVELS, coverage_curve
+from credibly.diagnostics import Estimate, Table
 from credibly.diagnostics.estimate import finite
-from credibly.diagnostics.metrics import JOINT, PER_TARGET
-from credibly.diagnostics.tables import MISSING, Scored
+from credibly.diagnostics.tables import MISSING
 from credibly.posterior.display import notebook_html
 from credibly.posterior.labels import one_line
-
-Units = Mapping[str, float]
-"""For each target that is not derived, the variance by which its MSE and UCE are divided."""
-
-
-@dataclass(frozen=True)
-class Result:
-    """One run's test scores, before and after σ-scaling by the s of its validation rows."""
-
-    seed: int
-    seconds: float
-    elbo: float | None
-    s: float | None
-    before: Scores
-    after: Scores | None
-
-
-class Line(NamedTuple):
-    """A row of a table: its key in metrics.json, its title, and its value in one run."""
-
-    key: str
-    title: str | Scored
-    read: Callable[[Result], float | Estimate | None]
-    percent: bool = False
-
-    def show(self, mean: Estimate | None) -> str:
-        if mean is None:
-            return MISSING
-        if self.key.startswith("trusted"):  # a share of the seeds has no spread over them
-            return f"{mean.value:.0%}"
-        return mean.percent() if self.percent else str(mean)
-
-
-CRITERIA = {
-    "mse": "Accuracy (MSE)",
-    "nll": "Density (NLL)",
-    "nll_scaled": "Density (NLL) after σ-scaling",
-    "uce": "Calibration (UCE)",
-    "uce_scaled": "Calibration (UCE) after σ-scaling",
-    "coverage_gap": "Calibration (coverage gap)",
-    "coverage_gap_scaled": "Calibration (coverage gap) after σ-scaling",
-}
+from credibly.report.claims import CRITERIA, claim_of, headline, sentence
+from credibly.report.lines import Result, Units, line_groups
 
 
 @final
@@ -72,15 +29,7 @@ class Summary:
     def __init__(self, results: Mapping[str, Sequence[Result]], units: Units) -> None:
         self.results = results
         first = next(iter(results.values()))[0].before
-        self._groups = {
-            "Score": _overall_lines(units),
-            "By target": _target_lines(first.names, units),
-            "Before σ-scaling": _calibration_lines("", units, lambda run: run.before),
-            "After σ-scaling": [
-                Line("s", "σ-scaling factor s", lambda run: run.s),
-                *_calibration_lines("_scaled", units, lambda run: run.after),
-            ],
-        }
+        self._groups = line_groups(first.names, units)
         self.means = {
             line.key: {
                 method: _over_seeds(map(line.read, runs)) for method, runs in results.items()
@@ -88,43 +37,27 @@ class Summary:
             for lines in self._groups.values()
             for line in lines
         }
-        self.claims = {key: found for key in CRITERIA if (found := _claim(self.means[key]))}
+        self.claims = {key: found for key in CRITERIA if (found := claim_of(self.means[key]))}
 
     def __repr__(self) -> str:
         lines = (one_line(f"  {name}: {text}") for name, text in self.statements())
         opening = "\n".join([one_line(self.headline), *lines])
-        tables = filter(None, [*self.tables().values(), self.contests()])
-        return "\n\n".join([*map(repr, tables), opening])
+        return "\n\n".join([*map(repr, self._all_tables()), opening])
 
     def _repr_html_(self) -> str:
         said = [self.headline, *(f"{name}: {text}" for name, text in self.statements())]
-        tables = filter(None, [*self.tables().values(), self.contests()])
-        return notebook_html(said, [table.html for table in tables])
+        return notebook_html(said, [table.html for table in self._all_tables()])
+
+    def _all_tables(self) -> list[Table]:
+        return [*self.tables().values(), *filter(None, [self.contests()])]
 
     @property
     def headline(self) -> str:
-        if not self.claims:
-            return "There is only one method, so nothing is compared."
-        if any(claim["unknown"] for claim in self.claims.values()):
-            return "Cannot tell which method is best: a spread over seeds needs two or more."
-        clear = {key: claim["best"] for key, claim in self.claims.items() if not claim["ties"]}
-        winners = set(clear.values())
-        if not winners:
-            return "No method beats all the others by more than the spread over seeds."
-        first, *rest = (
-            (method, list(clear.values()).count(method))
-            for method in self.results
-            if method in winners
-        )
-        others = "".join(f", and {method} on {count}" for method, count in rest)
-        return (
-            f"{first[0]} beats every other method by more than the spread over seeds on "
-            f"{first[1]} of {len(self.claims)} criteria{others}."
-        )
+        return headline(self.claims)
 
     def statements(self) -> list[tuple[str, str]]:
         """Each criterion's name, and its claim as a sentence."""
-        return [(CRITERIA[key], _sentence(claim)) for key, claim in self.claims.items()]
+        return [(CRITERIA[key], sentence(claim)) for key, claim in self.claims.items()]
 
     def contests(self) -> Table | None:
         """For each criterion, the methods that each method beats; None with nothing to tell."""
@@ -176,64 +109,6 @@ class Summary:
         }
 
 
-def _overall_lines(units: Units) -> list[Line]:
-    return [
-        Line("mse", "MSE, normalised", lambda run: _normalised(run.before, "mse", units)),
-        Line("elbo", "ELBO per example", lambda run: run.elbo),
-        Line("nll", JOINT["nll"].title, lambda run: run.before["nll"]),
-        Line("seconds", "Fit time (s)", lambda run: run.seconds),
-    ]
-
-
-def _target_lines(names: Sequence[str], units: Units) -> list[Line]:
-    def line(key: str, name: str) -> Line:
-        metric = PER_TARGET[key]
-
-        def read(run: Result) -> float | Estimate | None:
-            if key.startswith("uce"):
-                return _normalised(run.before, key, {name: units[name]})
-            return run.before[key][name]
-
-        title = metric.title + (", normalised" if key.startswith("uce") else "")
-        return Line(f"{key}/{name}", Scored(title, name), read, metric.percent)
-
-    keys = ("uce", "uce_paper", "rmse", "crps", "coverage_68", "coverage_95")
-    return [line("r2", name) for name in names] + [line(k, name) for k in keys for name in units]
-
-
-def _calibration_lines(
-    suffix: str, units: Units, stage: Callable[[Result], Scores | None]
-) -> list[Line]:
-    def line(key: str, title: str, read: Callable[[Scores], Any], percent: bool = False) -> Line:
-        return Line(
-            key + suffix, title, lambda run: read(s) if (s := stage(run)) else None, percent
-        )
-
-    def joint(key: str) -> Line:
-        return line(key, JOINT[key].title, lambda scores: scores[key], JOINT[key].percent)
-
-    return [
-        joint("nll"),
-        line("uce", "UCE, normalised", lambda scores: _normalised(scores, "uce", units)),
-        line("coverage_gap", "Coverage gap", _coverage_gap, percent=True),
-        joint("joint_coverage_68"),
-        joint("joint_coverage_95"),
-        line("trusted", "Runs that pass the verdict", lambda s: s.verdict.trusted),
-    ]
-
-
-def _normalised(scores: Scores, key: str, units: Units) -> float | None:
-    """The mean over the targets of a score that has the units of a variance."""
-    found = [scores[key][name] and scores[key][name].value / unit for name, unit in units.items()]
-    return None if None in found else float(np.mean(found))
-
-
-def _coverage_gap(scores: Scores) -> float:
-    """|coverage − level|, averaged over all levels and over the targets."""
-    curves = [coverage_curve(target.rank) for target in scores.joint.targets.values()]
-    return float(np.abs(np.array(curves) - LEVELS).mean())
-
-
 def _over_seeds(found: Iterable[Any]) -> Estimate | None:
     values = [None if value is None else float(value) for value in found]
     if None in values:
@@ -241,39 +116,3 @@ def _over_seeds(found: Iterable[Any]) -> Estimate | None:
     array = np.array(values, dtype=float)
     known = len(array) > 1 and np.isfinite(array).all()
     return Estimate(float(array.mean()), float(array.std(ddof=1)) if known else math.nan)
-
-
-def _claim(means: Mapping[str, Estimate | None]) -> dict[str, Any] | None:
-    """How the method with the lowest mean fares against the others, and whom each one beats."""
-    known = {m: mean for m, mean in means.items() if mean and not math.isnan(mean.value)}
-    if len(known) < 2:
-        return None
-    order = sorted(known, key=lambda method: known[method].value)
-    pairs = {a: [b for b in order if _outcome(known[a], known[b]) == "beats"] for a in known}
-    best, *others = order
-    claim: dict[str, Any] = {"best": best, "beats": [], "ties": [], "unknown": [], "pairs": pairs}
-    for method in others:
-        claim[_outcome(known[best], known[method])].append(method)
-    return claim
-
-
-def _outcome(mean: Estimate, other: Estimate) -> str:
-    """One mean beats another if it is lower by more than √(sd₁² + sd₂²)."""
-    gap, spread = other.value - mean.value, math.hypot(mean.error, other.error)
-    if gap > spread or gap == math.inf:
-        return "beats"
-    return "unknown" if math.isnan(spread) else "ties"
-
-
-def _sentence(claim: Mapping[str, Any]) -> str:
-    forms = {
-        "beats": "It beats {} by more than the spread over seeds.",
-        "ties": "Its lead over {} is within the spread over seeds.",
-        "unknown": "One seed cannot tell whether it beats {}.",
-    }
-    said = [form.format(_listed(claim[key])) for key, form in forms.items() if claim[key]]
-    return " ".join([f"Best: {claim['best']}.", *said])
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
