@@ -152,6 +152,8 @@ def test_a_cluster_gives_the_local_results_though_a_worker_dies(scheduler, tmp_p
     threading.Thread(target=kill_one, daemon=True).start()
     assert cosmo.simulate_suite(tmp_path / "remote", scheduler=address, **settings) == (24, 24)
     assert len(made) < 24 and workers[0].wait(30)
+    with cluster(address):  # it now has one thread
+        assert joblib.Parallel(2)([joblib.delayed(os.getpid)()]) == [workers[1].pid]
     cosmo.simulate_suite(tmp_path / "local", **settings)
     remote, local = (sorted(tmp_path.glob(f"{name}/*/*")) for name in ("remote", "local"))
     for ours, theirs in zip(remote, local, strict=True):
@@ -197,7 +199,9 @@ def test_commands_on_a_cluster_equal_local_ones(scheduler, tmp_path, monkeypatch
     pd.testing.assert_frame_equal(pd.read_csv("here.csv"), pd.read_csv("there.csv"))
 
     results = []
-    monkeypatch.setattr("credibly.report.write_comparison", lambda _, got: results.append(got))
+    monkeypatch.setattr(
+        "credibly.report.write_comparison", lambda _, got, title: results.append(got)
+    )
     compare = "compare t.csv --target y --out r --methods mean-variance --seeds 2 --set bags=5"
     run(compare)
     with monkeypatch.context() as patch:

@@ -32,12 +32,13 @@ def table(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", ["neural", "ddr", "mean-variance"])
 def test_table_from_fit_to_predictions(table, method, capsys, tmp_path):
-    code, out = run(f"fit t.csv --target y --drop leak --out m --method {method}", capsys)
+    fit = f"fit t.csv --target y --drop leak --out m --method {method} --device cpu"
+    code, out = run(fit, capsys)
     assert code == 0
     assert "Features: x, code\n" in out
     assert "210 training, 30 validation and 60 test" in out
     (tmp_path / "new.csv").write_text("code;x\n01;1,5\n01;-0,5\n")  # codes that look like numbers
-    assert run("predict m new.csv --out p.csv --levels 0.1,0.9", capsys)[0] == 0
+    assert run("predict m new.csv --out p.csv --levels 0.1,0.9 --device cpu", capsys)[0] == 0
     predictions = pd.read_csv("p.csv")
     assert list(predictions)[:4] == ["y_mean", "y_std", "y_q0.1", "y_q0.9"]
     np.testing.assert_allclose(predictions.y_mean, [6.5, 4.5], atol=0.3)
@@ -114,6 +115,10 @@ def test_compare_gives_every_run_one_split(table, capsys, tmp_path):
         ("fit t.csv --target y --out m --test 1", "test share"),
         ("fit t.csv --target y --out m --seed -1", "seed"),
         ("compare t.csv --target y --out m --methods point,mnf+width=0", "width must be"),
+        ("compare t.csv --target y --out m --methods ddr --seeds 1,1", "repeated"),
+        ("compare t.csv --target y --out m --seeds few", "must be a count"),
+        ("fit t.csv --target y --out m --method ddr --device cuda", "only on the CPU"),
+        ("fit t.csv --target y --out m --device abacus", "'abacus' is not available"),
         ("predict t.csv t.csv --out m", "not a credibly file"),
         ("simulate m --params t.csv", "Omega_m"),
     ],

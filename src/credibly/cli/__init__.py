@@ -1,5 +1,7 @@
 """The command line. Each command imports the library only when it runs, so help is instant."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -31,6 +33,8 @@ INTERRUPTED = 130
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A failure that the user can mend is one line and a failing exit code."""
+    if arguments is None:  # the process is the command's own
+        _spare_the_collector()
     try:
         app(arguments, prog_name="credibly")
     except (InputError, TrainingError, OSError, MemoryError) as error:
@@ -39,3 +43,12 @@ def main(arguments: list[str] | None = None) -> None:
         if stop.code == INTERRUPTED:
             typer.echo("Interrupted. Run the same command again to resume.", err=True)
         raise
+
+
+def _spare_the_collector() -> None:
+    """The libraries' objects live until the end, and walking them costs a short command dearly.
+
+    So full collections are made rarer, and those at exit skip them. Young garbage goes as usual.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)

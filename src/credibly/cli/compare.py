@@ -5,11 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from credibly.cli import options as o
-from credibly.cli.checkpoints import resumable
+from credibly.cli.fitting import Fitting, Settings
+from credibly.cli.printing import say
 from credibly.cli.reading import Training
-
-LAYERS = ["mnf", "flipout", "mean-field", "point"]
-MODELS = ["neural", "ddr", "mean-variance"]
 
 
 @o.spread
@@ -18,21 +16,25 @@ def compare(
     target: o.Target,
     out: o.Report,
     methods: Annotated[
-        list[str] | None,
+        o.Names,
         Option(
             help="Methods, separated by commas; join words with +, as in resnet18+mnf+width=16. "
             "By default the three models for one target of a table, else the four kinds of weights."
         ),
     ] = None,
-    seeds: Annotated[int, Option(help="How many fits of each method.", min=1)] = 3,
-    seed: Annotated[int, Option(help="The first seed, which also fixes the split.")] = 0,
+    seeds: Annotated[
+        str, Option(help="How many fits of each method; or the seeds, separated by commas.")
+    ] = "3",
+    seed: Annotated[
+        int | None,
+        Option(help="Fixes the split, and is the first of a count.", show_default="the first seed"),
+    ] = None,
     jobs: Annotated[int, Option(help="How many fits run at once on this machine.", min=1)] = 1,
-    test: o.Test = 0.2,
-    checkpoint: o.Checkpoint = None,
-    scheduler: o.Scheduler = None,
+    title: o.Title = "",
     *,
+    fitting: Fitting,
     reading: Training,
-    settings: o.Settings,
+    settings: Settings,
 ) -> None:
     """Fit several methods on one split, over several seeds, and write one report."""
     from credibly.estimators import comparison
@@ -40,11 +42,11 @@ def compare(
     from credibly.report import check_folder, write_comparison
 
     check_folder(out)
+    listed = o.numbers([seeds], int, "seeds must be a count, or whole numbers such as 1,5,9")
+    chosen = listed[0] if len(listed) == 1 and "," not in seeds else listed
     examples = reading.read(data, target)
-    simple = examples.kind == "table" and examples.y.shape[1] == 1
-    chosen = o.names(methods) or (MODELS if simple else LAYERS)
-    models = spelling.methods(chosen, **settings.options)
-    with o.running(scheduler), resumable(models.values(), out, checkpoint):
-        result = comparison.compare(models, examples, range(seed, seed + seeds), test, jobs)
-        summary = write_comparison(out, result)
-    o.say([result.notes[-1], "", summary, "", f"Wrote {out / 'index.html'}"])
+    models = spelling.methods(o.names(methods) or spelling.usual(examples), **settings.options)
+    with fitting.running(models.values(), out):
+        result = comparison.compare(models, examples, chosen, fitting.test, jobs, seed=seed)
+        summary = write_comparison(out, result, title=title)
+    say([result.notes[-1], "", summary, "", f"Wrote {out / 'index.html'}"])

@@ -6,8 +6,11 @@ from typing import Annotated
 from typer import Option
 
 from credibly.cli import options as o
-from credibly.cli.evaluate import evaluate
-from credibly.cli.fit import fit
+from credibly.cli.evaluate import show_scores
+from credibly.cli.fit import fit_and_save
+from credibly.cli.fitting import Fitting
+from credibly.cli.printing import say
+from credibly.cli.reading import Training
 
 
 def demo(
@@ -16,11 +19,18 @@ def demo(
 ) -> None:
     """Simulate universes, fit a Bayesian network to them, and report on Ωm, σ8 and h."""
     from credibly.cosmo import simulate_suite
+    from credibly.estimators.neural import NeuralRegressor
+    from credibly.files import check_output
     from credibly.report import check_folder
+    from credibly.report.models import report_on
 
+    suite, file = out / "suite", out / "model.credibly"
     check_folder(out)
-    suite, model = out / "suite", out / "model.credibly"
-    o.say([f"Simulating {n} universes into {suite}"])
+    check_output(file)
+    say([f"Simulating {n} universes into {suite}"])
     simulate_suite(suite, n=n)
-    fit(suite, ["Omega_m,sigma_8,h"], model)
-    evaluate(model, suite, out)
+    examples = Training().read(suite, ["Omega_m", "sigma_8", "h"])
+    model = fit_and_save(NeuralRegressor(random_state=0), examples, file, Fitting())
+    with o.running(None):
+        scores, notes = report_on(model, examples, out, f"{file.name} on {suite.name}")
+    show_scores(scores, (note for note in notes if note not in examples.notes), out)

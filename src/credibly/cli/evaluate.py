@@ -1,14 +1,17 @@
 """`credibly evaluate`."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
 from credibly.cli import options as o
+from credibly.cli.printing import say
 from credibly.cli.reading import Scoring
 
 Rows = Annotated[
-    list[str] | None,
+    o.Names,
     Option(help="Draw these examples' densities: data rows from 1, or simulations' numbers."),
 ]
 
@@ -19,27 +22,27 @@ def evaluate(
     data: o.Data,
     out: o.Report,
     rows: Rows = None,
+    title: o.Title = "",
+    device: o.Device = None,
     scheduler: o.Scheduler = None,
     *,
     reading: Scoring,
 ) -> None:
     """Score a model on the examples that it was not fitted to, and write a report."""
-    from credibly.estimators.holdout import load_probabilistic, read_for
+    from credibly.estimators.rereading import load_probabilistic, read_for
     from credibly.report import check_folder
     from credibly.report.models import report_on
 
     check_folder(out)
-    fitted = load_probabilistic(model)
+    fitted = load_probabilistic(model, device)
     examples = read_for(fitted, data, targets=True, **reading.options)
-    title = f"{model.name} on {data.resolve().name}"
+    title = title or f"{model.name} on {data.resolve().name}"
     with o.running(scheduler):
         scores, notes = report_on(fitted, examples, out, title, o.names(rows))
-    o.say(
-        [
-            *(note for note in notes if note not in scores.notes),
-            "",
-            scores,
-            "",
-            f"Wrote {out / 'index.html'}",
-        ]
-    )
+    show_scores(scores, notes, out)
+
+
+def show_scores(scores: Any, notes: Iterable[str], out: Path) -> None:
+    """Print the notes that the scores do not hold themselves, and then the scores."""
+    say(note for note in notes if note not in scores.notes)
+    say(["", scores, "", f"Wrote {out / 'index.html'}"])

@@ -1,12 +1,13 @@
 """`credibly fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from credibly.cli import options as o
-from credibly.cli.checkpoints import resumable
+from credibly.cli.fitting import Fitting, Settings
+from credibly.cli.printing import say
 from credibly.cli.reading import Training
 
 
@@ -17,24 +18,28 @@ def fit(
     out: Annotated[Path, Option(help="The model file to write.")],
     method: Annotated[str, Option(help="neural, ddr or mean-variance.")] = "neural",
     seed: Annotated[int, Option(help="Fixes the split and the fit.")] = 0,
-    test: o.Test = 0.2,
-    checkpoint: o.Checkpoint = None,
-    scheduler: o.Scheduler = None,
     *,
+    fitting: Fitting,
     reading: Training,
-    settings: o.Settings,
+    settings: Settings,
 ) -> None:
     """Fit a model, holding out a test share that `evaluate` finds again."""
     from credibly.estimators import methods
-    from credibly.estimators.holdout import fit_dataset
     from credibly.files import check_output
 
     check_output(out, data, *reading.files)
     model = methods.method(method, **{"random_state": seed} | settings.options)
-    examples = reading.read(data, target)
-    with o.running(scheduler), resumable([model], out, checkpoint):
-        model = fit_dataset(model, examples, test)
+    fit_and_save(model, reading.read(data, target), out, fitting)
+
+
+def fit_and_save(model: Any, examples: Any, out: Path, fitting: Fitting) -> Any:
+    """Write a fitted copy of `model`, print what it was fitted to, and return it."""
+    from credibly.estimators.holdout import fit_dataset
+
+    with fitting.running([model], out):
+        model = fit_dataset(model, examples, fitting.test)
         model.save(out)
-    o.say(getattr(model.coder_, "notes", ()))
-    o.say(f"Bounds of {name}: {pair}" for name, pair in (model.bounds or {}).items())
-    o.say([f"Split: {model.provenance_['split']}", f"Wrote {out}"])
+    say(getattr(model.coder_, "notes", ()))
+    say(f"Bounds of {name}: {pair}" for name, pair in (model.bounds or {}).items())
+    say([f"Split: {model.provenance_['split']}", f"Wrote {out}"])
+    return model

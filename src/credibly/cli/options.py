@@ -1,60 +1,33 @@
 """Arguments that several commands share, and their parsing."""
 
+import csv
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-import typer
 from typer import Argument, Option
 
 from credibly.errors import InputError
 
+Number = TypeVar("Number", int, float)
+Names = list[str] | None
+
 Data = Annotated[Path, Argument(help="A suite folder, a table, or a file of fields or spectra.")]
 Model = Annotated[Path, Argument(help="A model file from `credibly fit`.")]
 Report = Annotated[Path, Option(help="The folder for index.html, metrics.json and the figures.")]
+Title = Annotated[str, Option(help="The report's heading.", show_default=False)]
 Target = Annotated[list[str], Option(help="What to predict: names, separated by commas.")]
-Test = Annotated[float, Option(help="The share of the examples to hold out for testing.")]
-Checkpoint = Annotated[
-    Path | None, Option(help="Keep checkpoints in this folder, also after the command succeeds.")
+Device = Annotated[
+    str | None,
+    Option(help="cpu, cuda, cuda:1 or another torch device.", show_default="a GPU where it pays"),
 ]
 Scheduler = Annotated[
     str | None, Option(help="Run on the Dask scheduler at this address.", metavar="ADDRESS")
 ]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The estimator's options."""
-
-    bounds: Annotated[
-        list[str] | None, Option(help="NAME=LOW:HIGH, separated by commas. An empty side is open.")
-    ] = None
-    preset: Annotated[str | None, Option(help="A paper's recipe: hortua or polar.")] = None
-    encoder: Annotated[str | None, Option(help="auto, mlp, spectrum, resnet18 or hybrid.")] = None
-    weights: Annotated[str | None, Option(help="mnf, flipout, mean-field or point.")] = None
-    head: Annotated[str | None, Option(help="mixture, gaussian or flow.")] = None
-    members: Annotated[int | None, Option(help="The ensemble's size.")] = None
-    epochs: Annotated[int | None, Option(help="The most passes over the data.")] = None
-    width: Annotated[int | None, Option(help="Hidden units, or the ResNet's first channels.")] = (
-        None
-    )
-    kmax: Annotated[float | None, Option(help="The largest wavenumber to use, in h/Mpc.")] = None
-    others: Annotated[
-        list[str] | None, Option("--set", help="Any other option of the estimator, as NAME=VALUE.")
-    ] = None
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """Those that were given."""
-        from credibly.estimators.methods import option
-
-        given = asdict(self) | {"bounds": parse_bounds(self.bounds), "others": None}
-        given = {name: value for name, value in given.items() if value is not None}
-        return given | dict(map(option, names(self.others)))
 
 
 def spread(command: Callable[..., None]) -> Callable[..., None]:
@@ -88,26 +61,15 @@ def running(scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def names(values: list[str] | None) -> list[str]:
+def names(values: Names) -> list[str]:
     """The items of an option that is repeated, or has commas; quotes protect a name's own comma."""
-    import csv
-
     rows = csv.reader(values or [], skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def parse_bounds(values: list[str] | None) -> dict[str, tuple[float | None, float | None]] | None:
-    bounds = {}
-    for item in names(values):
-        name, _, limits = item.rpartition("=")
-        try:
-            low, high = (float(side) if side.strip() else None for side in limits.split(":"))
-        except ValueError:
-            raise InputError(f"bounds are written NAME=LOW:HIGH, not {item!r}") from None
-        bounds[name.strip()] = low, high
-    return bounds or None
-
-
-def say(lines: Iterable[object]) -> None:
-    for line in lines:
-        typer.echo(str(line))
+def numbers(values: Names, kind: Callable[[str], Number], rule: str) -> list[Number]:
+    """The `names` as numbers. `rule` says what they must be, if one is not."""
+    try:
+        return [kind(item) for item in names(values)]
+    except ValueError:
+        raise InputError(f"{rule}, not {','.join(values or ())!r}") from None

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from credibly.cli.options import numbers
+from credibly.cli.printing import say
 from credibly.errors import InputError
 
 
@@ -27,10 +29,8 @@ def paint(
     from credibly.data import open_snapshot
     from credibly.files import check_output, writing
 
-    try:
-        kinds = None if types is None else [int(kind) for kind in types.split(",")]
-    except ValueError:
-        raise InputError(f"types are whole numbers, such as 0,1,4, not {types!r}") from None
+    rule = "types are whole numbers, such as 0,1,4"
+    kinds = None if types is None else numbers([types], int, rule)
     particles = open_snapshot(snapshot)
     check_output(out, *particles.paths)
     if out.suffix != ".npy":
@@ -39,8 +39,6 @@ def paint(
     with writing(out) as draft:
         np.save(draft, delta)
     counts = ", ".join(f"{n:,} of type {kind}" for kind, n in particles.counts(kinds).items())
-    print(f"Particles: {counts}")
-    print(
-        f"Box: {particles.box:.10g} in the snapshot's units, at redshift {particles.redshift:.3g}"
-    )
-    print(f"Wrote the {scheme.upper()} overdensity on a grid of {grid} to {out}")
+    box = f"{particles.box:.10g} in the snapshot's units, at redshift {particles.redshift:.3g}"
+    wrote = f"Wrote the {scheme.upper()} overdensity on a grid of {grid} to {out}"
+    say([f"Particles: {counts}", f"Box: {box}", wrote])

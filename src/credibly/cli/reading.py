@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from credibly.cli.options import names, say
+from credibly.cli.options import Names, names
+from credibly.cli.printing import say
 from credibly.errors import InputError
-
-Names = list[str] | None
 
 
 @dataclass(frozen=True)
@@ -21,9 +20,7 @@ class Reading:
     dayfirst: Annotated[
         bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")
     ] = None
-    id: Annotated[Names, Option(help="Identifier columns: no inputs; `predict` copies them.")] = (
-        None
-    )
+    id: Annotated[Names, Option(help="Identifiers: no inputs, but `predict` copies them.")] = None
     params: Annotated[Path | None, Option(help="The parameter file; row i is simulation i.")] = None
     grid: Annotated[int | None, Option(help="Which grid, where a suite has several.")] = None
     redshift: Annotated[float | None, Option(help="Which redshift, likewise.")] = None
@@ -84,4 +81,4 @@ class Training(Splitting, Reading):
 
 @dataclass(frozen=True)
 class Scoring(Splitting, Reading):
-    """What `evaluate` takes."""
+    """What `evaluate` and `adapt` take."""

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from credibly.cli.options import Scheduler
+from credibly.cli.printing import say
 
 
 def simulate(
@@ -51,4 +52,4 @@ def simulate(
         workers=workers,
         scheduler=scheduler,
     )
-    print(f"{suite}: {tally.simulated} simulated, {tally.boxes - tally.simulated} already there")
+    say([f"{suite}: {tally.simulated} simulated, {tally.boxes - tally.simulated} already there"])

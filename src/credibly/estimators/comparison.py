@@ -1,9 +1,10 @@
 """Several methods, one split, several seeds."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.base import clone
 
 from credibly.data import Dataset
 from credibly.errors import InputError, UnavailableError
+from credibly.estimators import methods as spelling
 from credibly.estimators.holdout import fit_dataset
 from credibly.estimators.splits import Split
 from credibly.parallel import allowance, each, on_cluster
@@ -43,39 +45,64 @@ class Comparison:
 
 
 def compare(
-    methods: Mapping[str, Any],
+    methods: Mapping[str, Any] | Sequence[str],
     data: Dataset,
-    seeds: Sequence[int] = (0, 1, 2),
+    seeds: int | Iterable[int] = 3,
     test: float = 0.2,
     jobs: int = 1,
+    *,
+    seed: int | None = None,
 ) -> Comparison:
-    """Fit each unfitted model in `methods` once for each seed, all on the first seed's split.
+    """Fit each method once for each seed, all on one split.
 
-    `jobs` fits run at once, in processes that share the cores. Inside `parallel.cluster` the
-    workers take a fit each; but for a method that reads summaries they measure those instead.
+    Args:
+        methods: Unfitted models by name; or words as in `--methods`, such as ["ddr", "mnf+flow"].
+        data: What `read_dataset` gave.
+        seeds: How many fits of each method, or their seeds.
+        test: The share of the examples to hold out.
+        jobs: How many fits run at once, in processes that share the cores. Inside
+            `parallel.cluster` the workers take a fit each instead; but for a method that reads
+            summaries they measure those.
+        seed: Fixes the split, and is the first of a count of seeds. By default the first of a
+            list, or 0.
     """
+    if not isinstance(methods, Mapping):
+        methods = spelling.methods(methods.split(",") if isinstance(methods, str) else methods)
+    seeds = _listed(seeds, seed or 0)
     if not methods or not seeds or not test or jobs < 1:
         raise InputError("a comparison needs a method, a seed, a job and a test share above 0")
     for model in methods.values():  # before any time is spent on the others
         model._check_options(fields=data.kind == "fields")
-    split = Split.of(len(data), test, seeds[0], data.groups, data.times)
+    split = Split.of(len(data), test, seeds[0] if seed is None else seed, data.groups, data.times)
     fits = [
-        (name, clone(model).set_params(random_state=seed))
-        for seed in seeds
+        (name, clone(model).set_params(random_state=own))
+        for own in seeds
         for name, model in methods.items()
     ]
-    run = partial(_run, data, split)
-    if on_cluster():
-        here = {name for name, model in methods.items() if _reads_summaries(model, data)}
-        sent = iter(list(each(run, [fit for fit in fits if fit[0] not in here], "Fitting")))
-        runs = [run(fit) if fit[0] in here else next(sent) for fit in fits]
-    else:
-        runs = Parallel(jobs)(map(delayed(run), fits))
+    runs = _run_all(fits, data, split, jobs)
     bounds: dict[str, tuple[float | None, float | None]] = dict(data.bounds)
     for model in methods.values():
         bounds |= model.bounds or {}
     truths = data.subset(split.test).y, data.subset(split.validation).y
     return Comparison(runs, *truths, (*data.notes, f"Every run had the same {split}."), bounds)
+
+
+def _listed(seeds: int | Iterable[int], first: int) -> list[int]:
+    given = list(seeds) if isinstance(seeds, Iterable) else [seeds]
+    if not all(isinstance(number, Integral) and number >= 0 for number in given):
+        raise InputError(f"seeds must be a count, or whole numbers from 0, not {seeds!r}")
+    if len(set(given)) < len(given):
+        raise InputError("a seed is repeated, which would understate the spread over seeds")
+    return list(map(int, given if isinstance(seeds, Iterable) else range(first, first + seeds)))
+
+
+def _run_all(fits: list[tuple[str, Any]], data: Dataset, split: Split, jobs: int) -> list[Run]:
+    run = partial(_run, data, split)
+    if not on_cluster():
+        return Parallel(jobs)(map(delayed(run), fits))
+    here = {name for name, model in fits if _reads_summaries(model, data)}
+    sent = iter(list(each(run, [fit for fit in fits if fit[0] not in here], "Fitting")))
+    return [run(fit) if fit[0] in here else next(sent) for fit in fits]
 
 
 def _reads_summaries(model: Any, data: Dataset) -> bool:

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from credibly.data import Dataset
 from credibly.errors import InputError
 from credibly.estimators.provenance import hash_examples, make_record, unseen, were_learned
-from credibly.estimators.rereading import load_probabilistic, read_for, reading_choices
+from credibly.estimators.rereading import read_for, reading_choices
 from credibly.estimators.splits import Split
 
-__all__ = ["adapt_dataset", "fit_dataset", "load_probabilistic", "read_for", "unseen"]
+__all__ = ["adapt_dataset", "fit_dataset", "read_for", "unseen"]
 
 MOST_RELEARNED = 0.1
 """A few examples may equal learned ones by chance. More would make `adapt` overconfident."""
@@ -24,26 +24,19 @@ def fit_dataset(model: Any, data: Dataset, test: float | Split = 0.2) -> Any:
     The split follows the data's groups or times. The data's prior gives the bounds that the model
     does not set, spectra get their encoder, and fields a baseline from their own power spectrum.
     """
+    if not hasattr(model, "predict_posterior"):
+        raise InputError(f"{type(model).__name__} has no posterior to score; use its own `fit`")
     split = test
     if not isinstance(split, Split):
         split = Split.of(len(data), split, model.random_state, data.groups, data.times)
-    model, settings = clone(model), model.get_params(deep=False)
-    model._check_options(fields=data.kind == "fields")
-    if data.kind == "spectra" and settings.get("encoder") == "auto" and not settings["preset"]:
-        model.set_params(encoder="spectrum")
-    if data.kind == "fields" and settings.get("baseline", False) is None:
-        model.set_params(baseline=True)
-    if data.bounds:
-        model.set_params(bounds={**data.bounds, **(settings["bounds"] or {})})
+    model = _suited(model, data)
     # With no weight, the test rows are checked like the rest, but nothing is learned from them.
     seen = ~np.isin(np.arange(len(data)), split.test)
-    if not hasattr(model, "predict_posterior"):
-        raise InputError(f"{type(model).__name__} has no posterior to score; use its own `fit`")
     if data.groups is not None and np.isin(data.groups[~seen], data.groups[seen]).any():
         raise InputError("the test rows must be whole groups")
     groups = data.groups if data.times is None else split.spans(data.times)
     extras: dict[str, Any] = {} if groups is None else {"groups": groups}
-    extras |= {"k": data.k} if settings.get("kmax") and data.k is not None else {}
+    extras |= {"k": data.k} if getattr(model, "kmax", None) and data.k is not None else {}
     model.fit(data.X, data.y, seen, validation=split.validation, **extras)
     model.provenance_ = {
         "kind": data.kind,
@@ -53,6 +46,19 @@ def fit_dataset(model: Any, data: Dataset, test: float | Split = 0.2) -> Any:
         "split": str(split),
         **make_record(data, hash_examples(model, data), seen),
     }
+    return model
+
+
+def _suited(model: Any, data: Dataset) -> Any:
+    """An unfitted copy, with the options that the data decides."""
+    model, settings = clone(model), model.get_params(deep=False)
+    model._check_options(fields=data.kind == "fields")
+    if data.kind == "spectra" and settings.get("encoder") == "auto" and not settings["preset"]:
+        model.set_params(encoder="spectrum")
+    if data.kind == "fields" and settings.get("baseline", False) is None:
+        model.set_params(baseline=True)
+    if data.bounds:
+        model.set_params(bounds={**data.bounds, **(settings["bounds"] or {})})
     return model
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from credibly.data import Dataset
 from credibly.errors import InputError
 from credibly.estimators.modelfile import KINDS, estimator_of
 
@@ -21,7 +22,7 @@ def method(spelling: str, /, **options: Any) -> Any:
     kind = next((word for word in words if word in PROBABILISTIC), "neural")
     options = {name: value for name, value in options.items() if value is not None}
     options |= dict(option(word) for word in words if word != kind)
-    model = estimator_of(kind)()
+    model = on_device(estimator_of(kind)(), options.pop("device", None))
     known = model.get_params(deep=False)
     for name in sorted(options.keys() - known.keys()):
         raise InputError(f"the method {kind} has no option {name!r}; it has {', '.join(known)}")
@@ -36,6 +37,25 @@ def methods(spellings: Sequence[str], /, **shared: Any) -> dict[str, Any]:
         spelling: method(spelling, **{name: shared[name] for name in shared.keys() & own | strays})
         for spelling, own in known.items()
     }
+
+
+def usual(data: Dataset) -> list[str]:
+    """The methods to compare by default: the models for one target of a table, else the weights."""
+    if data.kind == "table" and data.y.shape[1] == 1:
+        return ["neural", "ddr", "mean-variance"]
+    return ["mnf", "flipout", "mean-field", "point"]
+
+
+def on_device(model: Any, device: str | None) -> Any:
+    """The model, set to work on `device`. Those that have no such option work on the CPU."""
+    if device is not None and "device" in model.get_params(deep=False):
+        from credibly.nn.devices import pick_device
+
+        pick_device(device, heavy=True)  # refuses one that is absent, before any data is read
+        return model.set_params(device=device)
+    if device not in (None, "cpu"):
+        raise InputError(f"a {type(model).__name__} runs only on the CPU, not on {device!r}")
+    return model
 
 
 def option(word: str) -> tuple[str, Any]:

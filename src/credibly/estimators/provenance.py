@@ -1,7 +1,7 @@
 """A model's record of the examples that it learned, and so which are fair to score it on."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,18 @@ from credibly.estimators.columns import select_columns
 from credibly.estimators.rereading import needed_columns
 
 Mask = NDArray[np.bool_]
+Records = dict[str, dict[str, Any]]
+"""What `make_record` gave for each step that taught the model, by the step's name in the notes."""
+FIT, ADAPT = "the fit", "`adapt`"
+
+
+class _Exposure(NamedTuple):
+    """The examples that would flatter the model; the step whose very data this is, if any; and
+    the words for those that are left out only for their group or time."""
+
+    seen: Mask
+    own: str | None
+    kin: str
 
 
 def make_record(data: Dataset, hashes: Hashes, seen: Mask) -> dict[str, Any]:
@@ -37,14 +49,26 @@ def unseen(model: Any, data: Dataset) -> Dataset:
     known, notes = model.provenance_, data.notes
     if (size := getattr(model, "adapted_size_", 0)) and "adapted" not in known:
         notes += (f"The model keeps no record of the {size} examples that it was adapted to.",)
-    steps = {"the fit": known, "`adapt`": known.get("adapted", {})}
+    steps = {FIT: known, ADAPT: known.get("adapted", {})}
     records = {step: record for step, record in steps.items() if "seen" in record}
     if not records:
         note = f"Scored all {len(data)} examples: the model keeps no record of those it learned."
         return replace(data, notes=(*notes, note))
-    if "seen" not in known:
+    if FIT not in records:
         notes += ("The model keeps no record of the examples that it was fitted to.",)
     identities = _identities(hash_examples(model, data))
+    found = _exposure(records, data, identities)
+    if found.seen.all():
+        raise InputError(
+            "the model has learned every one of these examples, or their groups or times; "
+            "score it on other data, or hold out a test share"
+        )
+    if found.own == FIT and size:
+        notes += ("This is the data of the fit, but the model has since been adapted to others.",)
+    return replace(data.subset(~found.seen), notes=(*notes, _account(records, found, identities)))
+
+
+def _exposure(records: Records, data: Dataset, identities: Hashes) -> _Exposure:
     matches = {step: _match(record, identities) for step, record in records.items()}
     own = next((step for step in reversed(records) if matches[step][1]), None)
     seen, kin = np.any([learned for learned, _ in matches.values()], axis=0), ""
@@ -53,30 +77,26 @@ def unseen(model: Any, data: Dataset) -> Dataset:
             others = [learned for name, (learned, _) in matches.items() if name != step]
             seen = np.any([related, *(others if own else [seen])], axis=0)
             kin = ", or whose group it had" if data.times is None else ", or that are no later"
-    if seen.all():
-        raise InputError(
-            "the model has learned every one of these examples, or their groups or times; "
-            "score it on other data, or hold out a test share"
+    return _Exposure(seen, own, kin)
+
+
+def _account(records: Records, found: _Exposure, identities: Hashes) -> str:
+    """The sentence that says which examples are scored."""
+    scored, left_out = (~found.seen).sum(), found.seen.sum()
+    if found.own and left_out == len(records[found.own]["seen"]):
+        return f"Scored only the {scored} test examples that {found.own} held out of this data."
+    if left_out:
+        return (
+            f"Scored {scored} examples, and left out {left_out} that "
+            f"{' or '.join(records)} had seen{found.kin}."
         )
-    if own == "the fit" and size:
-        notes += ("This is the data of the fit, but the model has since been adapted to others.",)
-    equal = sum(int(np.isin(identities, record["seen"]).sum()) for record in records.values())
-    if own and seen.sum() == len(records[own]["seen"]):
-        note = f"Scored only the {(~seen).sum()} test examples that {own} held out of this data."
-    elif seen.any():
-        note = (
-            f"Scored {(~seen).sum()} examples, and left out {seen.sum()} that "
-            f"{' or '.join(records)} had seen{kin}."
-        )
-    elif equal:
-        note = (
-            f"Scored all {len(data)} examples. {equal} equal ones that the model was fitted "
+    if equal := sum(np.isin(identities, record["seen"]).sum() for record in records.values()):
+        return (
+            f"Scored all {scored} examples. {equal} equal ones that the model was fitted "
             "to, which is expected, since its data had many repeats."
         )
-    else:
-        note = f"Scored all {len(data)} examples; the model was fitted to none of them."
-        note = note if "seen" in known else note.replace("fitted", "adapted")
-    return replace(data.subset(~seen), notes=(*notes, note))
+    verb = "fitted" if FIT in records else "adapted"
+    return f"Scored all {scored} examples; the model was {verb} to none of them."
 
 
 def _match(record: dict[str, Any], identities: Hashes) -> tuple[Mask, bool]:

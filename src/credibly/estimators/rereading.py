@@ -13,17 +13,18 @@ from credibly.data.stacks import check_dimensions
 from credibly.data.suite import has_simulations
 from credibly.errors import InputError
 from credibly.estimators.columns import TableCoder
+from credibly.estimators.methods import on_device
 from credibly.estimators.modelfile import load
 from credibly.files import PathLike
 
 _NAMED_ARRAYS = set(arrays.SUFFIXES) - {".npy"}
 
 
-def load_probabilistic(path: PathLike) -> Any:
+def load_probabilistic(path: PathLike, device: str | None = None) -> Any:
     """A saved model that answers with a posterior."""
     if not hasattr(model := load(path), "predict_posterior"):
         raise InputError(f"{path} is a point model, which has no posterior; use it from Python")
-    return model
+    return on_device(model, device)
 
 
 def read_for(model: Any, path: PathLike, *, targets: bool = False, **options: Any) -> Dataset:
