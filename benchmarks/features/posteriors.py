@@ -9,7 +9,7 @@ from cases import Task, Tasks, case
 
 import credibly as cr
 
-ROWS = {"Mixture": 400, "MNF": 40, "Flow": 4, "DDR": 400, "Mean-variance": 1000, "Samples": 100}
+ROWS = {"Mixture": 400, "MNF": 40, "Flow": 200, "DDR": 400, "Mean-variance": 1000, "Samples": 100}
 """The usual size of each kind."""
 SLOW = 20
 """The slow methods get this many times fewer rows."""

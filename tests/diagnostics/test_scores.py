@@ -1,4 +1,5 @@
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from scipy import integrate, stats
 from sklearn.metrics import mean_pinball_loss, r2_score
 
 from credibly import diagnostics
-from credibly.diagnostics import Estimate, evaluate
+from credibly.diagnostics import Estimate, evaluate, metrics
 from credibly.errors import InputError, UnavailableError
 from credibly.posterior import Posterior, Support
 
@@ -35,7 +36,7 @@ def test_scores_match_independent_formulas(gaussian):
         }
         assert {key: scores[key][name].value for key in expected} == pytest.approx(expected, 3e-3)
         assert scores["width_95"][name].value == pytest.approx(3.92 * std.mean(), 0.02)
-        assert diagnostics.crps(post, y)[:, j] == pytest.approx(crps, 0.02)
+        assert diagnostics.crps(post, y)[:, j] == pytest.approx(crps)
     logs = [
         stats.multivariate_normal.logpdf(*row) for row in zip(y, post.mean, post.cov, strict=True)
     ]
@@ -50,7 +51,22 @@ def test_crps_of_two_peaks_is_the_integral(mixture):
         return (0.3 * stats.norm.cdf(x, -2, 0.4) + 0.7 * stats.norm.cdf(x, 1, 0.4) - (x > 0)) ** 2
 
     exact = integrate.quad(gap, -6, 6, points=[0])[0]
-    assert diagnostics.crps(post, [0.0]).item() == pytest.approx(exact, 3e-3)
+    assert diagnostics.crps(post, [0.0]).item() == pytest.approx(exact)
+    from_draws = diagnostics.crps(post.derive(b=lambda p: p["a"]), [[0.0]])
+    assert from_draws[0] == pytest.approx([exact, exact], 3e-3)
+
+
+def test_a_new_score_takes_one_registration(gaussian):
+    post, y = gaussian(n=20, d=1)
+    with patch.dict(metrics.PER_TARGET):
+
+        @metrics.per_target("Largest error")
+        def worst(t):
+            return Estimate(abs(t.mean - t.truth).max(), np.nan)
+
+        scores = evaluate(post, y)
+        assert scores.to_dict()["worst"]["a"]["value"] == abs(post.mean - y).max()
+        assert "Largest error" in str(scores) and "Largest error" in scores._repr_html_()
 
 
 def test_errors_match_the_scatter_between_test_sets(gaussian):

@@ -82,6 +82,17 @@ def test_exact_zeros_are_not_misjudged(mixture, zeros, trusted):
     assert evaluate(post, y).verdict.trusted is trusted
 
 
+def test_sentences_wrap_on_a_terminal_and_nowhere_else(gaussian, monkeypatch):
+    scores = evaluate(*gaussian(n=60))
+    piped, stored = str(scores.verdict), scores.to_dict()
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    shown = str(scores.verdict)
+    assert max(map(len, shown.splitlines())) <= 60 < max(map(len, piped.splitlines()))
+    assert shown.split() == piped.split() and shown in str(scores)
+    assert scores.to_dict() == stored
+
+
 def test_a_constant_target_is_not_judged(mixture):
     verdict = evaluate(mixture(1.0, np.zeros((100, 1, 1)), 1e-6), np.zeros(100)).verdict
     assert verdict.trusted is None and "never vary" in verdict.headline

@@ -37,6 +37,13 @@ def test_a_tiny_sharp_peak_is_found():
     assert start < 2.71828 < stop < start + 0.03
 
 
+def test_a_bump_with_little_mass_gives_it_to_its_neighbours():
+    post = mixture([0.3, 0.0015, 0.6985], [-9, 0, 9], [0.5, 0.3, 0.5])
+    (found,) = post.modes()
+    assert found.value == pytest.approx([9, -9], abs=0.02)
+    assert found.mass == pytest.approx([0.7, 0.3], abs=0.0016) and found.mass.sum() == 1
+
+
 def test_prominence_decides_whether_a_shallow_dip_splits_a_peak():
     post = mixture([0.5, 0.5], [-1.1, 1.1], [1, 1])
     assert [len(post.modes(prominence=p)[0].value) for p in (0.1, 0.001)] == [1, 2]

@@ -12,8 +12,7 @@ from credibly.diagnostics.survey import Marginal
 from credibly.diagnostics.tables import MISSING, Table
 from credibly.errors import InputError
 from credibly.posterior import Array, Posterior
-from credibly.posterior.display import notebook_html
-from credibly.posterior.labels import one_line
+from credibly.posterior.display import notebook_html, terminal_text
 
 CLEAR = 2
 """A difference of more than this many standard errors is called clear."""
@@ -37,7 +36,7 @@ class Improvement:
     marginal_nats: dict[str, Estimate | None]
 
     def __repr__(self) -> str:
-        return f"{one_line(self.sentence)}\n\n{self.table().text}"
+        return f"{terminal_text([self.sentence])}\n\n{self.table().text}"
 
     def _repr_html_(self) -> str:
         return notebook_html([self.sentence], [self.table().html])

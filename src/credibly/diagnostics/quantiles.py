@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from credibly.posterior import Array, Distribution
-from credibly.posterior.derived import even_noise
+from credibly.posterior.sobol import even_noise
 
 DRAWS = 1024
 PINBALL_LEVELS = np.linspace(0.05, 0.95, 19)
@@ -21,15 +21,9 @@ def _noise(size: int) -> Array:
 def even_draws(part: Distribution) -> Array:
     """(n, d, m): the stored samples, or else quasi-random draws that every row makes alike."""
     samples = part.stored
-    return np.array(
-        (part.draw(_noise(part.noise_size)) if samples is None else samples).mT, order="C"
+    return np.ascontiguousarray(
+        (part.draw(_noise(part.noise_size)) if samples is None else samples).mT
     )
-
-
-def sorted_draws(part: Distribution) -> Array:
-    draws = even_draws(part)
-    draws.sort()
-    return draws
 
 
 def quantiles(ordered: Array, levels: Array) -> Array:
@@ -45,8 +39,13 @@ def width(ordered: Array, level: float) -> Array:
     return np.diff(quantiles(ordered, np.array([1 - level, 1 + level]) / 2))[..., 0]
 
 
-def ranked_probability_score(ordered: Array, truth: Array) -> Array:
-    """CRPS = E|X − y| − ½ E|X − X′|, (n, d)."""
+def ranked_probability_score(
+    part: Distribution, truth: Array, ordered: Array | None = None
+) -> Array:
+    """CRPS = E|X − y| − ½ E|X − X′|, (n, d), by a formula or else from the sorted draws."""
+    if (exact := part.crps(truth)) is not None:
+        return exact
+    ordered = np.sort(even_draws(part)) if ordered is None else ordered
     count = ordered.shape[-1]
     offsets = ordered - truth[..., None]
     spread = offsets @ ((2 * np.arange(count) + 1 - count) / count**2)

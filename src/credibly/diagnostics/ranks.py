@@ -14,11 +14,14 @@ ATOM_REACH = 0.02
 KERNELS = 1024
 
 
-def generator(seed: int) -> np.random.Generator:
-    """A stream apart from `default_rng(seed)`, whose numbers may have made the true values."""
+def generator(seed: int, *branch: int) -> np.random.Generator:
+    """A stream apart from `default_rng(seed)`, whose numbers may have made the true values.
+
+    Each chunk of rows takes a `branch` of its own, so that threads may take them in any order.
+    """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"the seed must be an integer from 0 up, not {seed!r}")
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"ranks")))
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(*b"ranks", *branch)))
 
 
 def gap(rank: Array) -> float:

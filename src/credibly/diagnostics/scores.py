@@ -14,8 +14,7 @@ from credibly.diagnostics.tables import Table
 from credibly.diagnostics.thirds import thirds
 from credibly.diagnostics.verdict import judge
 from credibly.posterior import Array, Posterior
-from credibly.posterior.display import notebook_html
-from credibly.posterior.labels import one_line
+from credibly.posterior.display import notebook_html, terminal_text
 
 PIT_BINS = 10
 TARGETS_ACROSS = 5
@@ -69,8 +68,12 @@ class Scores(Mapping[str, Any]):
         return len(self._scores)
 
     def __repr__(self) -> str:
-        notes = [f"Note: {one_line(note)}" for note in self.notes]
-        said = [*notes, repr(self.verdict), *map(one_line, self._added())]
+        blocks = [
+            *([f"Note: {note}"] for note in self.notes),
+            self.verdict.sentences(),
+            self._added(),
+        ]
+        said = map(terminal_text, filter(None, blocks))
         return "\n\n".join([*said, *map(repr, self._all_tables())])
 
     def _repr_html_(self) -> str:

@@ -19,7 +19,7 @@ def crps(post: Posterior, y: Any) -> Array:
     truth = true_values(post, y)
 
     def score(rows: slice, part: Distribution) -> Array:
-        return quantiles.ranked_probability_score(quantiles.sorted_draws(part), truth[rows])
+        return quantiles.ranked_probability_score(part, truth[rows])
 
     return np.concatenate(post.map_chunks(score, quantiles.DRAWS))
 
@@ -56,9 +56,12 @@ def expected_coverage(
     if method == "chi2":
         rank = chdtr(len(post.names), _distances(post, truth))
     elif method == "density":
-        count, rng = ranks.draws_for_ranks(len(truth)), ranks.generator(seed)
-        chunks = post.chunks(count)
-        rank = joined([ranks.density_ranks(part, truth[rows], count, rng) for rows, part in chunks])
+        count = ranks.draws_for_ranks(len(truth))
+
+        def ranked(rows: slice, part: Distribution) -> Array | None:
+            return ranks.density_ranks(part, truth[rows], count, ranks.generator(seed, rows.start))
+
+        rank = joined(post.map_chunks(ranked, count))
     else:
         raise InputError(f"method must be 'density' or 'chi2', not {method!r}")
     if rank is None:

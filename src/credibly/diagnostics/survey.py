@@ -1,5 +1,6 @@
 """One pass over a posterior that keeps, for each row, the few numbers that every score needs."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -104,7 +105,7 @@ class Joint:
 
 def survey(post: Posterior, y: Any, seed: int) -> tuple[dict[str, Marginal], Joint]:
     """Measure every row against its true values."""
-    truth, rng = true_values(post, y), ranks.generator(seed)
+    truth = true_values(post, y)
     if len(post) < 2:
         raise InputError("scores need at least 2 rows")
     original = original_names(post)
@@ -112,7 +113,7 @@ def survey(post: Posterior, y: Any, seed: int) -> tuple[dict[str, Marginal], Joi
     joint = Joint({})
     for names in filter(None, (original, [name for name in post.names if name not in original])):
         group, values = restricted(post, truth, names)
-        found, together = _measure_all(group, values, names is original, rng)
+        found, together = _measure_all(group, values, names is original, seed)
         for j, name in enumerate(names):
             own: dict[str, Any] = {k: v if v is None else v[:, j] for k, v in found.items()}
             own["log_prob"] = _known(own["log_prob"])
@@ -158,36 +159,35 @@ def _limits(post: Posterior, name: str) -> tuple[float, float] | None:
 
 
 def _measure_all(
-    post: Posterior, truth: Array, jointly: bool, rng: np.random.Generator
+    post: Posterior, truth: Array, jointly: bool, seed: int
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields of `Marginal`, each (n, d), and if asked for those of `Joint`."""
     ends = np.stack([ranks.cells(column) for column in truth.T], axis=-1)
-    count, (aside,) = ranks.draws_for_ranks(len(post)), rng.spawn(1)
-    points, units = tarp.references(truth, aside)
-    apart, together = [], []
-    for rows, part in post.chunks(quantiles.DRAWS):
+    count = ranks.draws_for_ranks(len(post))
+    points, units = tarp.references(truth, ranks.generator(seed, 0))
+
+    def measure(rows: slice, part: Distribution) -> tuple[dict[str, Any], dict[str, Any]]:
+        rng = ranks.generator(seed, jointly, rows.start)
         moments, draws, true = part.moments(), quantiles.even_draws(part), truth[rows]
         if not (np.isfinite(moments.mean).all() and np.isfinite(moments.cov).all()):
             raise InputError("the posterior's mean or covariance is not finite")
         found = _measure(part, moments, np.sort(draws), true, ends[rows], rng)
-        apart.append(found)
-        if jointly:
-            log_prob = found["log_prob"] if len(units) == 1 else _log_prob(part, true)
-            together.append(
-                {
-                    "log_prob": log_prob[:, 0],
-                    "distance": ranks.squared_distances(true - moments.mean, moments.cov),
-                    "rank": ranks.density_ranks(part, true, count, rng),
-                    "tarp": tarp.tarp_ranks(
-                        draws, true, tarp.References(points[rows], units), aside
-                    ),
-                }
-            )
+        if not jointly:
+            return found, {}
+        log_prob = found["log_prob"] if len(units) == 1 else _log_prob(part, true)
+        return found, {
+            "log_prob": log_prob[:, 0],
+            "distance": ranks.squared_distances(true - moments.mean, moments.cov),
+            "rank": ranks.density_ranks(part, true, count, rng),
+            "tarp": tarp.tarp_ranks(draws, true, tarp.References(points[rows], units), rng),
+        }
+
+    apart, together = zip(*post.map_chunks(measure, quantiles.DRAWS), strict=True)
     return _gathered(apart), _gathered(together)
 
 
-def _gathered(chunks: list[dict[str, Any]]) -> dict[str, Array | None]:
-    return {key: joined([chunk[key] for chunk in chunks]) for key in chunks[0]} if chunks else {}
+def _gathered(chunks: Sequence[dict[str, Any]]) -> dict[str, Array | None]:
+    return {key: joined([chunk[key] for chunk in chunks]) for key in chunks[0]}
 
 
 def joined(parts: list[Any]) -> Array | None:
@@ -215,7 +215,7 @@ def _measure(
         "epistemic": _diagonal(moments.epistemic),
         "pit": pit,
         "cell_mass": cell_mass,
-        "crps": quantiles.ranked_probability_score(ordered, truth),
+        "crps": quantiles.ranked_probability_score(part, truth, ordered),
         "pinball": quantiles.pinball_loss(ordered, truth),
         "width_68": quantiles.width(ordered, 0.68),
         "width_95": quantiles.width(ordered, 0.95),

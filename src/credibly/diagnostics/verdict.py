@@ -11,7 +11,7 @@ from credibly.diagnostics import metrics
 from credibly.diagnostics.checks import TOLERANCE, Finding, examine, is_unfamiliar
 from credibly.diagnostics.survey import Joint, Marginal
 from credibly.posterior import Array
-from credibly.posterior.display import notebook_html
+from credibly.posterior.display import notebook_html, terminal_text
 from credibly.posterior.labels import one_line
 
 ENOUGH_ROWS = 50
@@ -46,7 +46,7 @@ class Verdict:
     caveats: list[str]
 
     def __repr__(self) -> str:
-        return "\n".join(map(one_line, self.sentences()))
+        return terminal_text(self.sentences())
 
     def _repr_html_(self) -> str:
         return notebook_html(self.sentences(), [])
@@ -56,7 +56,8 @@ class Verdict:
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("trusted", "faults", "failed", "unfamiliar")
-        return {key: getattr(self, key) for key in keys} | {"text": repr(self)}
+        text = "\n".join(map(one_line, self.sentences()))
+        return {key: getattr(self, key) for key in keys} | {"text": text}
 
 
 def judge(targets: dict[str, Marginal], joint: Joint) -> Verdict:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from credibly.posterior.distribution import Array
-from credibly.posterior.mixture import MASSES, NODES
+from credibly.posterior.moments import MASSES, NODES
 from credibly.posterior.support import Range
 
 WIDEST = 4.0

@@ -1,29 +1,15 @@
 """Distributions of functions of the targets."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import final
 
 import numpy as np
-from scipy.special import ndtri
 
 from credibly.errors import UnavailableError
-from credibly.posterior.distribution import Array, Distribution, Moments
+from credibly.posterior.distribution import Array, Distribution, Moments, some_targets
 from credibly.posterior.samples import Samples
-
-POINTS = 4096
-
-
-@cache
-def even_noise(size: int, count: int = POINTS) -> Array:
-    """Standard normal Sobol points (1, count, size).
-
-    They integrate better than random ones, and since every row gets the same, a row's answer does
-    not depend on its batch.
-    """
-    from scipy.stats import qmc  # slow to import
-
-    return ndtri(qmc.Sobol(size, rng=0).random(count) + 2.0**-31)[None]
+from credibly.posterior.sobol import even_noise
 
 
 @final
@@ -47,7 +33,7 @@ class Derived(Distribution):
     @cached_property
     def samples(self) -> Samples:
         if (stored := self.parent.stored) is not None:
-            return Samples(self.extend(stored)[..., self.columns])
+            return Samples(self._values(stored))
         return Samples(self.draw(even_noise(self.noise_size)))
 
     @property
@@ -59,7 +45,7 @@ class Derived(Distribution):
         return None if self.parent.stored is None else self.samples.values
 
     def draw(self, noise: Array) -> Array:
-        return self.extend(self.parent.draw(noise))[..., self.columns]
+        return self._values(self.parent.draw(noise))
 
     def moments(self) -> Moments:
         mean, cov, *_ = self.samples.moments()
@@ -98,6 +84,9 @@ class Derived(Distribution):
         if "samples" in vars(self):  # drawn already
             chosen.samples = self.samples.marginal(columns)
         return chosen
+
+    def _values(self, y: Array) -> Array:
+        return some_targets(self.extend(y), self.columns.tolist())
 
     def _kept(self) -> Distribution:
         return self.parent.marginal(self.columns[self.own].tolist())

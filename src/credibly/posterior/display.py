@@ -1,5 +1,8 @@
 """How a posterior prints in a terminal and in a notebook. Only its first rows are computed."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable
 from contextlib import suppress
 from html import escape
@@ -18,12 +21,23 @@ ROWS, TARGETS = 5, 8
 
 def as_text(post: "Posterior") -> str:
     lines, frame = _glimpse(post)
-    return "\n".join([*map(one_line, lines), *([] if frame is None else [frame.to_string()])])
+    return "\n".join([terminal_text(lines), *([] if frame is None else [frame.to_string()])])
 
 
 def as_html(post: "Posterior") -> str:
     lines, frame = _glimpse(post)
     return notebook_html(lines, [] if frame is None else [frame.to_html(border=0)])
+
+
+def terminal_text(paragraphs: Iterable[str]) -> str:
+    """A line for each paragraph, which on a terminal is wrapped between words, with an indent."""
+    lines = list(map(one_line, paragraphs))
+    if sys.stdout and sys.stdout.isatty():
+        wrapper = textwrap.TextWrapper(
+            shutil.get_terminal_size().columns, subsequent_indent=" " * 4, break_on_hyphens=False
+        )
+        lines = list(map(wrapper.fill, lines))
+    return "\n".join(lines)
 
 
 def notebook_html(paragraphs: Iterable[str], markup: Iterable[str]) -> str:

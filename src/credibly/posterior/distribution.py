@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Index = NDArray[np.intp]
 
 
 class Moments(NamedTuple):
@@ -17,6 +18,25 @@ class Moments(NamedTuple):
     cov: Array
     aleatoric: Array | None = None
     epistemic: Array | None = None
+
+    @classmethod
+    def of_models(cls, shares: Array, centres: Array, aleatoric: Array) -> "Moments":
+        """Of models with these shares (n, t), means (n, t, d) and mean covariance (n, d, d)."""
+        mean = np.einsum("nt,ntd->nd", shares, centres)
+        if shares.shape[1] == 1:
+            return cls(mean, aleatoric, aleatoric)
+        epistemic = scatter(shares, centres - mean[:, None])
+        return cls(mean, aleatoric + epistemic, aleatoric, epistemic)
+
+
+def scatter(weights: Array, offsets: Array) -> Array:
+    """Σ w x xᵀ, shape (n, d, d), for weights (n, m) and offsets (n, m, d)."""
+    return (weights[..., None] * offsets).mT @ offsets
+
+
+def some_targets(values: Array, columns: Sequence[int]) -> Array:
+    """`values[..., columns]`, with no copy if those are all of them."""
+    return values if list(columns) == list(range(values.shape[-1])) else values[..., list(columns)]
 
 
 class Distribution(ABC):
@@ -30,6 +50,10 @@ class Distribution(ABC):
     @property
     def stored(self) -> Array | None:
         """The samples (n, s, d), if this distribution is known only through them."""
+        return None
+
+    def crps(self, y: Array) -> Array | None:
+        """E|X − y| − ½ E|X − X′| for each target, (n, d), if a formula gives it quickly."""
         return None
 
     @abstractmethod

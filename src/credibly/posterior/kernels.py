@@ -2,19 +2,13 @@
 
 import math
 
-import numba
 import numpy as np
 
 from credibly.posterior.distribution import Array
-
-LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
-NEGLIGIBLE = 36.0
-"""A term this many nats below the largest is lost to rounding, so its exponential is skipped."""
-ROOTS = np.sqrt(np.arange(4096.0))
-"""√k, for as many terms as a Hermite series may take."""
+from credibly.posterior.special import ROOT_TAU, exp, inlined, kernel, normal
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def log_density(weights: Array, means: Array, factors: Array, points: Array) -> Array:
     """log Σ w N(x; μ, LLᵀ), shape (n, m), for lower factors L (n, c, d, d) and points (n, m, d)."""
     n, count, d = means.shape
@@ -23,52 +17,59 @@ def log_density(weights: Array, means: Array, factors: Array, points: Array) -> 
     centre, factor = np.empty((d, count)), np.empty((d, d, count))  # components last, to vectorise
     for i in range(n):
         for c in range(count):
-            peak[c] = np.log(weights[i, c]) - d * LOG_ROOT_TAU
+            peak[c] = np.log(weights[i, c])
             for a in range(d):
-                peak[c] -= np.log(factors[i, c, a, a])
+                peak[c] -= np.log(ROOT_TAU * factors[i, c, a, a])
                 centre[a, c] = means[i, c, a]
                 factor[a, a, c] = 1 / factors[i, c, a, a]
                 for b in range(a):
                     factor[a, b, c] = factors[i, c, a, b]
+        highest = peak.max()
         for m in range(points.shape[1]):
+            x = points[i, m, 0]
             for c in range(count):
-                terms[c] = peak[c]
-            for a in range(d):
+                white[0, c] = z = (x - centre[0, c]) * factor[0, 0, c]
+                terms[c] = peak[c] - 0.5 * z**2
+            for a in range(1, d):
                 x = points[i, m, a]
                 for c in range(count):
-                    white[a, c] = x - centre[a, c]
-                for b in range(a):
+                    white[a, c] = x - centre[a, c] - factor[a, 0, c] * white[0, c]
+                for b in range(1, a):
                     for c in range(count):
                         white[a, c] -= factor[a, b, c] * white[b, c]
                 for c in range(count):
                     white[a, c] *= factor[a, a, c]
                     terms[c] -= 0.5 * white[a, c] ** 2
-            top, total = terms.max(), 0.0
-            for c in range(count):
-                if terms[c] > top - NEGLIGIBLE:
-                    total += math.exp(terms[c] - top)
+            top, total = highest, _sum_exp(terms, highest)
+            if not total > 1e-280:  # so far out that only the largest term will do as the unit
+                top = terms.max()
+                total = _sum_exp(terms, top)
             out[i, m] = top + np.log(total) if top > -np.inf else -np.inf
     return out
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _mass_below(weights: Array, means: Array, scales: Array, x: float) -> float:
-    mass = 0.0
-    for c in range(len(weights)):
-        mass += weights[c] * math.erfc((means[c] - x) / (scales[c] * math.sqrt(2)))
-    return min(mass / 2, 1.0)
+@kernel
+def _sum_exp(terms: Array, top: float) -> float:
+    total = 0.0
+    for c in range(len(terms)):
+        total += exp(terms[c] - top)
+    return total
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def marginal_cdf(weights: Array, means: Array, scales: Array, points: Array) -> Array:
-    """Σ w Φ((x − μ)/σ), shape (n, m, d), for means and scales (n, c, d) and points (n, m, d)."""
-    out = np.empty(points.shape)
+    """Σ w Φ((x − μ)/σ), shape (n, m, d), for means and scales (n, d, c) and points (n, m, d)."""
+    out, sharpness = np.empty(points.shape), 1 / scales
     for i, m, a in np.ndindex(points.shape):
-        out[i, m, a] = _mass_below(weights[i], means[i, :, a], scales[i, :, a], points[i, m, a])
+        mass = 0.0
+        for c in range(weights.shape[1]):
+            white = (points[i, m, a] - means[i, a, c]) * sharpness[i, a, c]
+            mass += weights[i, c] * normal(white)[0]
+        out[i, m, a] = min(mass, 1.0)
     return out
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _invert(weights: Array, means: Array, scales: Array, level: float, score: float) -> float:
     """Halley's method, kept by bisection between the components' own quantiles μ + σ · score."""
     low, high, x = np.inf, -np.inf, 0.0
@@ -84,15 +85,18 @@ def _invert(weights: Array, means: Array, scales: Array, level: float, score: fl
         x = gaussian
     tolerance, step = 1e-9 * min(level, 1 - level), high - low
     for _ in range(200):
-        excess = _mass_below(weights, means, scales, x) - level
+        mass = density = slope = 0.0
+        for c in range(len(weights)):
+            sharpness = 1 / scales[c]
+            white = (x - means[c]) * sharpness
+            below, bell = normal(white)
+            term = weights[c] * sharpness * bell
+            mass, density = mass + weights[c] * below, density + term
+            slope -= term * white * sharpness
+        excess = min(mass, 1.0) - level
         if abs(excess) <= tolerance or not low < x < high:
             break
         low, high = (low, x) if excess > 0 else (x, high)
-        density = slope = 0.0
-        for c in range(len(weights)):
-            white = (x - means[c]) / scales[c]
-            term = weights[c] / scales[c] * math.exp(-0.5 * white**2 - LOG_ROOT_TAU)
-            density, slope = density + term, slope - term * white / scales[c]
         newton = excess / density
         proposal = x - newton / min(max(1 - newton * slope / (2 * density), 0.5), 2.0)
         if not (low < proposal < high and abs(proposal - x) < step):
@@ -101,23 +105,21 @@ def _invert(weights: Array, means: Array, scales: Array, level: float, score: fl
     return x
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def marginal_quantile(
     weights: Array, means: Array, scales: Array, levels: Array, scores: Array
 ) -> Array:
     """Invert `marginal_cdf` at the levels (m,), whose standard normal quantiles are `scores`."""
-    out = np.empty((len(means), len(levels), means.shape[2]))
+    out = np.empty((len(means), len(levels), means.shape[1]))
     for i, m, a in np.ndindex(out.shape):
         if np.isinf(scores[m]):
             out[i, m, a] = scores[m]
         else:
-            out[i, m, a] = _invert(
-                weights[i], means[i, :, a], scales[i, :, a], levels[m], scores[m]
-            )
+            out[i, m, a] = _invert(weights[i], means[i, a], scales[i, a], levels[m], scores[m])
     return out
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def draw(weights: Array, means: Array, factors: Array, picks: Array, noise: Array) -> Array:
     """μ + Lε, shape (n, m, d), in the component that each uniform of `picks` (n or 1, m) falls in.
 
@@ -147,44 +149,35 @@ def draw(weights: Array, means: Array, factors: Array, picks: Array, noise: Arra
     return out
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def probit_series(means: Array, scales: Array, orders: int) -> tuple[Array, Array]:
-    """The variance (n, c) of Φ(μ + σu), for a standard normal u, and its Hermite coefficients.
+@inlined
+def _mean_size(mean: float, variance: float) -> float:
+    """E|X| for X from N(mean, variance)."""
+    sharpness = 1 / math.sqrt(variance)
+    below, bell = normal(mean * sharpness)
+    return mean * (2 * below - 1) + 2 * variance * sharpness * bell
 
-    Coefficient k ≥ 1 is rᵏ φ(h) Heₖ₋₁(−h)/√k!, with h = μ/√(1 + σ²) and r = σ/√(1 + σ²). The
-    variance sums their squares, until Cramér's bound on the rest is negligible.
+
+@kernel
+def crps(weights: Array, means: Array, scales: Array, truth: Array) -> Array:
+    """E|X − y| − ½ E|X − X′|, shape (n, d), for means and scales (n, d, c).
+
+    Both differences are Gaussian within a component, or a pair of them.
     """
-    variances = np.empty(means.shape)
-    series = np.zeros((means.shape[0], means.shape[1], orders))
-    for i, c in np.ndindex(means.shape):
-        shrink = 1 / math.sqrt(1 + scales[i, c] ** 2)
-        h, r = float(means[i, c]) * shrink, float(scales[i, c]) * shrink
-        peak = math.exp(-0.5 * h**2 - LOG_ROOT_TAU)
-        before, term, total, rest = 0.0, r * peak, 0.0, peak * scales[i, c] ** 2
-        for k in range(1, len(ROOTS)):
-            inverse = 1 / float(ROOTS[k])
-            total, rest = total + (term * inverse) ** 2, rest * r**2
-            if k <= orders:
-                series[i, c, k - 1] = term * inverse
-            elif not rest > 1e-12 * total:
-                break
-            before, term = term, (-h * r * term - r**2 * ROOTS[k - 1] * before) * inverse
-        variances[i, c] = total
-    return variances, series
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def mehler(factors: Array, scales: Array, variances: Array, series: Array) -> Array:
-    """Covariances (n, c, d, d): Σₖ ρᵏ fₖ gₖ, for Hermite coefficients (n, c, d, k) from k = 1."""
-    covs = np.empty(factors.shape)
-    for i, c, a in np.ndindex(scales.shape):
-        covs[i, c, a, a] = variances[i, c, a]
-        for b in range(a):
-            correlation, total = 0.0, 0.0
-            for k in range(b + 1):
-                correlation += factors[i, c, a, k] * factors[i, c, b, k]
-            correlation /= float(scales[i, c, a] * scales[i, c, b])
-            for k in range(series.shape[3] - 1, -1, -1):
-                total = correlation * (total + series[i, c, a, k] * series[i, c, b, k])
-            covs[i, c, a, b] = covs[i, c, b, a] = total
-    return covs
+    out, count = np.empty(truth.shape), weights.shape[1]
+    size = count * (count + 3) // 2
+    shares, gaps, variances = np.empty(size), np.empty(size), np.empty(size)
+    for i, a in np.ndindex(truth.shape):
+        k = 0  # the terms are listed first, so that one long loop takes them
+        for c in range(count):
+            weight, mean, variance = weights[i, c], means[i, a, c], scales[i, a, c] ** 2
+            for b in range(c + 1):
+                shares[k + b], gaps[k + b] = -weight * weights[i, b], mean - means[i, a, b]
+                variances[k + b] = variance + scales[i, a, b] ** 2
+            shares[k + c] /= 2
+            k += c + 2
+            shares[k - 1], gaps[k - 1], variances[k - 1] = weight, mean - truth[i, a], variance
+        total = 0.0
+        for k in range(size):
+            total += shares[k] * _mean_size(gaps[k], variances[k])
+        out[i, a] = total
+    return out

@@ -10,28 +10,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from credibly.errors import InputError, UnavailableError
-from credibly.parallel import threaded
 from credibly.posterior import display, exports
-from credibly.posterior.derived import POINTS, Derived
-from credibly.posterior.distribution import Array, Distribution, Moments
-from credibly.posterior.regions import EDGES, Cells, Modes, cells
-from credibly.posterior.reweighted import POOL, Reweighting
-from credibly.posterior.samples import Samples
+from credibly.posterior.chunks import shared, slices, torch_alone
+from credibly.posterior.derived import Derived
+from credibly.posterior.distribution import Array, Distribution, Index, Moments
+from credibly.posterior.named import Formula, aligned, extended
+from credibly.posterior.regions import EDGES, Ends, Modes, find_modes, find_regions
+from credibly.posterior.reweighted import POOL, Reweighting, narrowed
+from credibly.posterior.samples import Samples, checked
 from credibly.posterior.scaled import Scaled, shrunk
-from credibly.posterior.support import Bounds, Support, limits
+from credibly.posterior.sobol import POINTS
+from credibly.posterior.support import Bounds, Support
 
 if TYPE_CHECKING:
     import pandas as pd
     from getdist import MCSamples
 
-Rows = NDArray[np.intp]
-Formula = Callable[[Mapping[str, Array]], ArrayLike]
 Result = TypeVar("Result")
-
-CHUNK = 2**20
-"""About how many numbers describe the rows that are in memory at once."""
-FEWEST_THREADED, MOST_THREADS = 3, 8
-"""Threads pay from this many chunks. Each holds a chunk, so their number bounds the memory."""
 
 
 @final
@@ -54,12 +49,12 @@ class Posterior:
     """
 
     names: list[str]
-    source: Callable[[Rows], Distribution]
-    rows: Rows
+    source: Callable[[Index], Distribution]
+    rows: Index
     row_size: int
     bounds: Bounds = field(default_factory=dict)
     formulas: Mapping[str, Formula] = field(default_factory=dict)
-    strangeness: Callable[[Rows], Array] | None = None
+    strangeness: Callable[[Index], Array] | None = None
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -72,21 +67,10 @@ class Posterior:
         aleatoric and epistemic shares are unavailable.
         """
         names = [names] if isinstance(names, str) else [str(name) for name in names]
-        values, d = np.array(samples, dtype=float), len(names)
-        if values.ndim == 2:
-            values = values[..., None] if d == 1 < values.shape[1] else values[None]
-        if values.ndim != 3 or values.shape[2] != d or values.shape[1] < 2 or not values.size:
-            raise InputError(
-                f"samples must have the shape (n, draws ≥ 2, {d}), not {np.shape(samples)}"
-            )
-        if len(set(names)) < d:
-            raise InputError(f"the names must differ, but are {', '.join(names)}")
-        if not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(values))[0, 0]
-            raise InputError(f"the samples at index {row} hold a NaN or an infinity")
-        support = Support.of(values.reshape(-1, d), names, bounds)
-        source = partial(_stored, values, support)
-        return cls(names, source, np.arange(len(values)), values[0].size * d, support.bounds(names))
+        values = checked(samples, names)
+        support = Support.of(values.reshape(-1, len(names)), names, bounds)
+        source, size = partial(_stored, values, support), values[0].size * len(names)
+        return cls(names, source, np.arange(len(values)), size, support.bounds(names))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -149,8 +133,15 @@ class Posterior:
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"the number of samples must be a positive integer, not {count!r}")
         rng, out = np.random.default_rng(seed), np.empty((len(self), count, len(self.names)))
-        for rows, part in self.chunks(count):
-            out[rows] = part.draw(rng.standard_normal((len(out[rows]), count, part.noise_size)))
+        cuts = self._slices(count)
+        first = self._part(cuts[0])
+        noises = (rng.standard_normal((len(out[rows]), count, first.noise_size)) for rows in cuts)
+
+        def fill(item: tuple[slice, Array]) -> None:
+            rows, noise = item
+            out[rows] = (self._part(rows) if rows.start else first).draw(noise)
+
+        shared(fill, zip(cuts, noises, strict=True), len(cuts))
         return out
 
     def log_prob(self, y: Any) -> Array:
@@ -181,13 +172,13 @@ class Posterior:
         """
         if not 0 <= prominence <= 1:
             raise InputError(f"prominence must lie between 0 and 1, not {prominence!r}")
-        return self._from_cells(name, methodcaller("modes", prominence))
+        return self._from_cells(name, partial(find_modes, prominence))
 
     def regions(self, level: float = 0.95, name: str | None = None) -> list[Array]:
         """Each row's smallest region with this marginal mass, as k disjoint intervals (k, 2)."""
         if not 0 < level < 1:
             raise InputError(f"a region's level must lie between 0 and 1, not {level!r}")
-        return self._from_cells(name, methodcaller("region", level))
+        return self._from_cells(name, partial(find_regions, level))
 
     def select(self, *names: str) -> "Posterior":
         """The marginal posterior of some targets."""
@@ -206,16 +197,7 @@ class Posterior:
         for name in set(formulas) & set(self.names):
             raise InputError(f"{name!r} is a target already")
         names, size = [*self.names, *formulas], len(self.names)
-
-        def extend(y: Array) -> Array:
-            known = dict(zip(self.names, np.moveaxis(y, -1, 0), strict=True))
-            with np.errstate(invalid="ignore"):
-                values = np.stack(_columns(names, known, formulas), axis=-1)
-            if np.isnan(values).any():
-                name = names[np.argwhere(np.isnan(values))[0, -1]]
-                raise InputError(f"{name} is NaN for some draws; give its inputs bounds in the fit")
-            return values
-
+        extend = partial(extended, self.names, formulas)
         extend(self[0].sample(2, seed=0))  # a misspelt name fails here, not at first use
         return replace(
             self,
@@ -248,13 +230,7 @@ class Posterior:
         """
         if not (callable(log_ratio) or (log_ratio is None and bounds)):
             raise InputError("reweight needs a function that gives the log ratio, or bounds")
-        old, new = limits(self.names, self.bounds), limits(self.names, bounds)
-        low, high = np.maximum(old[0], new[0]), np.minimum(old[1], new[1])
-        for j in np.flatnonzero(low >= high)[:1]:
-            raise InputError(f"the new bounds of {self.names[j]} lie outside the present ones")
-        typical = self[:1].sample(256, seed=0)[0].clip(low, high)
-        pairs = dict(zip(self.names, zip(low, high, strict=True), strict=True))
-        support = Support.of(typical, self.names, pairs)
+        support = narrowed(self.names, self.bounds, bounds, self[:1].sample(256, seed=0)[0])
         post = replace(
             self,
             source=Reweighting(self.source, self.rows, self.names, log_ratio, support),
@@ -269,22 +245,7 @@ class Posterior:
 
         A data frame or a mapping is matched by name, and its derived targets are computed.
         """
-        n, d = len(self), len(self.names)
-        if n == 1 < d and hasattr(y, "to_dict") and y.ndim == 1 and isinstance(y.index[0], str):
-            y = {name: [value] for name, value in y.items()}  # one row of a data frame
-        if hasattr(y, "columns") or isinstance(y, Mapping):
-            known = {str(name): np.asarray(y[name]) for name in y}
-            if list(known) != [str(j) for j in range(d)]:  # else it is an array in a frame
-                y = np.stack(_columns(self.names, known, self.formulas), axis=-1)
-        values = np.asarray(y, dtype=float)
-        if values.ndim < 2 and values.size == n * d and 1 in (n, d):
-            values = values.reshape(n, d)
-        if values.ndim not in (2, 3) or (len(values), values.shape[-1]) != (n, d):
-            raise InputError(f"y must have the shape ({n}, {d}), not {values.shape}")
-        if np.isnan(values).any():
-            row, *_, column = np.argwhere(np.isnan(values))[0]
-            raise InputError(f"{self.names[column]} is missing in row {row + 1} of y")
-        return values
+        return aligned(y, len(self), self.names, self.formulas)
 
     def to_frame(self, levels: Sequence[float] = (0.025, 0.16, 0.5, 0.84, 0.975)) -> "pd.DataFrame":
         """A row per input, with the columns NAME_mean, NAME_std and NAME_qLEVEL of each target.
@@ -310,18 +271,31 @@ class Posterior:
         """One row's samples for ArviZ, as one chain. Stored samples go as they are."""
         return exports.arviz_data(self, row, count, seed)
 
+    def chunks(self, points: int = 0) -> Iterator[tuple[slice, Distribution]]:
+        """Slices of rows and their distributions, short enough to hold `points` points a row."""
+        return ((rows, self._part(rows)) for rows in self._slices(points))
+
+    def map_chunks(
+        self, function: Callable[[slice, Distribution], Result], points: int = 0
+    ) -> list[Result]:
+        """`function(rows, part)` for each of `chunks`, in order. Many are shared among threads."""
+        cuts = self._slices(points)
+        return shared(lambda rows: function(rows, self._part(rows)), cuts, len(cuts))
+
     @cached_property
     def _moments(self) -> Moments:
         parts = zip(*self.map_chunks(lambda _, part: part.moments()), strict=True)
         mean, cov, *shares = (None if p[0] is None else np.concatenate(p) for p in parts)
         return Moments(np.asarray(mean), np.asarray(cov), *shares)
 
-    def _from_cells(self, name: str | None, read: Callable[[Cells], Result]) -> list[Result]:
+    def _from_cells(
+        self, name: str | None, read: Callable[[Distribution, Ends], list[Result]]
+    ) -> list[Result]:
         if name is None and len(self.names) > 1:
             raise InputError(f"name one of the targets {', '.join(self.names)}")
         marginal = self if name is None else self.select(name)
         ends = self.bounds.get(marginal.names[0], (None, None))
-        parts = marginal.map_chunks(lambda _, part: list(map(read, cells(part, *ends))), EDGES)
+        parts = marginal.map_chunks(lambda _, part: read(part, ends), EDGES)
         return [row for part in parts for row in part]
 
     def _at(self, y: Any, function: Callable[[Distribution, Array], Array]) -> Array:
@@ -331,29 +305,12 @@ class Posterior:
         out = np.concatenate(parts)
         return out[:, 0] if values.ndim == 2 else out
 
-    def chunks(self, points: int = 0) -> Iterator[tuple[slice, Distribution]]:
-        """Slices of rows and their distributions, short enough to hold `points` points a row."""
-        for rows in self._slices(points):
-            yield rows, self.source(self.rows[rows])
-
-    def map_chunks(
-        self, function: Callable[[slice, Distribution], Result], points: int = 0
-    ) -> list[Result]:
-        """`function(rows, part)` for each of `chunks`, in order. Many are shared among threads."""
-
-        def apply(rows: slice) -> Result:
-            return function(rows, self.source(self.rows[rows]))
-
-        slices = self._slices(points)
-        if len(slices) < FEWEST_THREADED:
-            return list(map(apply, slices))
-        return threaded(apply, slices, MOST_THREADS)
+    def _part(self, rows: slice) -> Distribution:
+        with torch_alone():
+            return self.source(self.rows[rows])
 
     def _slices(self, points: int) -> list[slice]:
-        if not len(self):
-            raise InputError("this posterior has no rows")
-        length = max(1, CHUNK // (self.row_size + points * len(self.names)))
-        return [slice(start, start + length) for start in range(0, len(self), length)]
+        return slices(len(self), self.row_size + points * len(self.names))
 
 
 def _levels(levels: ArrayLike) -> Array:
@@ -364,30 +321,12 @@ def _levels(levels: ArrayLike) -> Array:
 
 
 def _then(
-    source: Callable[[Rows], Distribution],
+    source: Callable[[Index], Distribution],
     change: Callable[[Distribution], Distribution],
-    rows: Rows,
+    rows: Index,
 ) -> Distribution:
     return change(source(rows))
 
 
-def _stored(values: Array, support: Support, rows: Rows) -> Samples:
+def _stored(values: Array, support: Support, rows: Index) -> Samples:
     return Samples(values[rows], support)
-
-
-def _columns(
-    names: Sequence[str], known: dict[str, Array], formulas: Mapping[str, Formula]
-) -> list[Array]:
-    """Look each name up, or else compute it. A formula may use those before it."""
-
-    class Values(dict[str, Array]):
-        def __missing__(self, name: str) -> Array:
-            if name not in formulas or name in pending:
-                raise InputError(f"there is no target {name!r} among {', '.join(known)}")
-            pending.add(name)
-            self[name] = np.asarray(formulas[name](self), dtype=float)
-            return self[name]
-
-    pending: set[str] = set()
-    values = Values(known)
-    return list(np.broadcast_arrays(*(values[name] for name in names)))

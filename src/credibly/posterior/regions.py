@@ -10,13 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from credibly.posterior.derived import even_noise
-from credibly.posterior.distribution import Array, Distribution
+from credibly.posterior.distribution import Array, Distribution, Index
+from credibly.posterior.sobol import even_noise
+
+Ends = tuple[float | None, float | None]
 
 DRAWS, EVEN = 1024, 512
 EDGES = DRAWS + EVEN
 LEAST_MASS = 0.002
 """A bump with less mass than this is no mode."""
+TILT = np.linspace(1, 1 + 1e-9, EDGES)
+"""Makes one of two equal peaks the higher, as on a flat top."""
 
 
 class Modes(NamedTuple):
@@ -28,46 +32,71 @@ class Modes(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """Edges (m + 1,), the distribution function at them, and the density (m,) midway."""
+    """One row's edges (m + 1,), and the density (m,) midway between them."""
 
     edges: Array
-    below: Array
     density: Array
 
-    def modes(self, prominence: float) -> Modes:
-        """Peaks from which the density falls by this share before it rises to a higher one."""
+    def peaks(self, prominence: float) -> Index:
+        """The cells from which the density falls by this share before it rises to a higher one."""
         from scipy.signal import find_peaks  # slow to import
 
-        # The tilt makes one of two equal peaks the higher, as on a flat top.
-        padded = np.pad(self.density * np.linspace(1, 1 + 1e-9, len(self.density)), 1)
+        padded = np.concatenate([[0], self.density * TILT[: len(self.density)], [0]])
         peaks, found = find_peaks(padded, prominence=0)
-        peaks = peaks[found["prominences"] >= prominence * padded[peaks]] - 1
-        peaks = peaks[self._masses(peaks) >= LEAST_MASS]
-        order = np.argsort(-self.density[peaks], kind="stable")
-        value = (self.edges[peaks] + self.edges[peaks + 1]) / 2
-        return Modes(value[order], self.density[peaks][order], self._masses(peaks)[order])
+        return peaks[found["prominences"] >= prominence * padded[peaks]] - 1
 
-    def region(self, level: float) -> Array:
+    def valleys(self, peaks: Index) -> Array:
+        """Where the density is least between each two peaks."""
+        return self.edges[[a + np.argmin(self.density[a:b]) for a, b in pairwise(peaks)]]
+
+    def modes(self, peaks: Index, below: Array) -> Modes:
+        """The peaks that hold enough mass, given the distribution function at their valleys."""
+        kept = peaks[np.diff([0.0, *below, 1.0]) >= LEAST_MASS]
+        if len(kept) < len(peaks):
+            below = below[np.searchsorted(self.valleys(peaks), self.valleys(kept))]
+        order = np.argsort(-self.density[kept], kind="stable")
+        value, mass = (self.edges[kept] + self.edges[kept + 1]) / 2, np.diff([0.0, *below, 1.0])
+        return Modes(value[order], self.density[kept][order], mass[order])
+
+    def region(self, level: float, below: Array) -> Array:
         """The intervals (k, 2), in order, of the densest cells that together hold this mass."""
-        order = np.argsort(-self.density, kind="stable")
-        total = np.cumsum(np.diff(self.below)[order])
+        order = np.argsort(-self.density)
+        total = np.cumsum(np.diff(below)[order])
         least = self.density[order[np.searchsorted(total, min(level, total[-1]))]]
-        inside = np.pad(self.density >= least * (1 - 1e-9), 1)
+        inside = np.concatenate([[False], self.density >= least * (1 - 1e-9), [False]])
         return self.edges[np.flatnonzero(np.diff(inside))].reshape(-1, 2)
 
-    def _masses(self, peaks: Array) -> Array:
-        valleys = [a + np.argmin(self.density[a:b]) for a, b in pairwise(peaks)]
-        return np.diff([0.0, *self.below[valleys], 1.0])
+
+def find_modes(prominence: float, part: Distribution, ends: Ends) -> list[Modes]:
+    """The modes of each row of a distribution over one target, which has these bounds."""
+    rows = list(_cells(part, ends))
+    peaks = [row.peaks(prominence) for row in rows]
+    below = _mass_below(part, list(map(Cells.valleys, rows, peaks)))
+    return list(map(Cells.modes, rows, peaks, below))
 
 
-def cells(part: Distribution, low: float | None, high: float | None) -> Iterator[Cells]:
-    """The cells of each row of a distribution over one target, which has these bounds."""
+def find_regions(level: float, part: Distribution, ends: Ends) -> list[Array]:
+    """Likewise, each row's smallest region with this mass."""
+    rows = list(_cells(part, ends))
+    below = _mass_below(part, [row.edges for row in rows])
+    return [row.region(level, own) for row, own in zip(rows, below, strict=True)]
+
+
+def _cells(part: Distribution, ends: Ends) -> Iterator[Cells]:
     draws = part.draw(even_noise(part.noise_size)[:, :DRAWS])
     first, last = draws.min(axis=1), draws.max(axis=1)
     even = np.linspace(first - (last - first) / 3, last + (last - first) / 3, EVEN, axis=1)
-    edges = np.sort(np.clip(np.concatenate([draws, even], axis=1), low, high), axis=1)
+    edges = np.sort(np.clip(np.concatenate([draws, even], axis=1), *ends), axis=1)
     densities = np.exp(part.log_prob((edges[:, 1:] + edges[:, :-1]) / 2))
-    for ends, below, density in zip(edges[..., 0], part.cdf(edges)[..., 0], densities, strict=True):
-        wide = np.diff(ends) > 0
-        kept = np.append(True, wide)
-        yield Cells(ends[kept], below[kept], density[wide])
+    distinct = np.diff(edges[..., 0], prepend=-np.inf) > 0
+    for row, density, kept in zip(edges[..., 0], densities, distinct, strict=True):
+        yield Cells(row[kept], density[kept[1:]])
+
+
+def _mass_below(part: Distribution, points: list[Array]) -> list[Array]:
+    """The distribution function at each row's own number of points."""
+    padded = np.zeros((len(points), max(map(len, points)), 1))
+    for row, own in zip(padded, points, strict=True):
+        row[: len(own), 0] = own
+    mass = part.cdf(padded) if padded.size else padded
+    return [row[: len(own), 0] for row, own in zip(mass, points, strict=True)]

@@ -2,18 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import final
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
 from credibly.errors import InputError
-from credibly.posterior.derived import even_noise
-from credibly.posterior.distribution import Array, Distribution, Moments
+from credibly.posterior.distribution import (
+    Array,
+    Distribution,
+    Index,
+    Moments,
+    scatter,
+    some_targets,
+)
+from credibly.posterior.named import Formula
 from credibly.posterior.samples import Samples
-from credibly.posterior.support import Support
+from credibly.posterior.sobol import even_noise
+from credibly.posterior.support import Bounds, Support, limits
 
 POOL = 2**14
 FEWEST_EFFECTIVE = 100
@@ -22,18 +29,38 @@ STEPS = (0.3, 0.05, 0.005)
 """The lengths of a draw's Metropolis steps, in the parent's standard normal noise."""
 
 
+def narrowed(names: Sequence[str], old: Bounds, new: Bounds | None, draws: Array) -> Support:
+    """The ranges within both bounds, scaled by some typical draws (m, d)."""
+    (old_low, old_high), (new_low, new_high) = limits(names, old), limits(names, new)
+    low, high = np.maximum(old_low, new_low), np.minimum(old_high, new_high)
+    for j in np.flatnonzero(low >= high)[:1]:
+        raise InputError(f"the new bounds of {names[j]} lie outside the present ones")
+    pairs = dict(zip(names, zip(low, high, strict=True), strict=True))
+    return Support.of(draws.clip(low, high), names, pairs)
+
+
 @final
 @dataclass(frozen=True, eq=False)
 class Reweighting:
-    """Gives the reweighted distributions of some of a batch's `rows`, or refuses them."""
+    """Gives the reweighted distributions of some of a batch's `rows`, or refuses them.
 
-    source: Callable[[NDArray[np.intp]], Distribution]
-    rows: NDArray[np.intp]
+    It keeps the chunk that it makes first, which for a few rows is the only one.
+    """
+
+    source: Callable[[Index], Distribution]
+    rows: Index
     names: Sequence[str]
-    log_ratio: Callable[[dict[str, Array]], object] | None
+    log_ratio: Formula | None
     support: Support
+    kept: dict[bytes, Distribution] = field(default_factory=dict)
 
-    def __call__(self, rows: NDArray[np.intp]) -> Distribution:
+    def __call__(self, rows: Index) -> Distribution:
+        part = self.kept.get(rows.tobytes()) or self._checked(rows)
+        if not self.kept:
+            self.kept[rows.tobytes()] = part
+        return part
+
+    def _checked(self, rows: Index) -> Distribution:
         part = Reweighted(self.source(rows), self.log_weight, self.support)
         count = part.pool.shape[1]
         for i in np.flatnonzero(part.effective < min(FEWEST_EFFECTIVE, count / 4))[:1]:
@@ -47,22 +74,23 @@ class Reweighting:
     def log_weight(self, y: Array) -> Array:
         """(n, m) at the points (n, m, d); −∞ outside the bounds, where no ratio is asked for."""
         inside = self.support.holds(y)
-        out = np.where(inside, 0.0, -np.inf)
-        if self.log_ratio is None or not inside.any():
-            return out
-        kept = {name: y[..., j][inside] for j, name in enumerate(self.names)}
+        out, count = np.where(inside, 0.0, -np.inf).ravel(), np.count_nonzero(inside)
+        if self.log_ratio is None or not count:
+            return out.reshape(inside.shape)
+        chosen = slice(None) if count == inside.size else np.flatnonzero(inside)
+        kept = {name: y[..., j].flatten()[chosen] for j, name in enumerate(self.names)}
         with np.errstate(divide="ignore", invalid="ignore"):
             try:
                 found = np.asarray(self.log_ratio(kept))
             except KeyError as error:
                 known = ", ".join(self.names)
                 raise InputError(f"there is no target {error} among {known}") from error
-        if found.dtype == bool or found.shape not in ((), (inside.sum(),)):
+        if found.dtype == bool or found.shape not in ((), (count,)):
             raise InputError("the log ratio must give one number a draw; for a cut, use bounds=")
         if not (found < np.inf).all():
             raise InputError("the log ratio is NaN or +∞ for some draws; cut those with bounds=")
-        out[inside] = found
-        return out
+        out[chosen] = found
+        return out.reshape(inside.shape)
 
 
 @final
@@ -87,7 +115,8 @@ class Reweighted(Distribution):
         total = np.maximum(self.weights.sum(axis=1, keepdims=True), 1)  # 0 if all are cut
         self.weights /= total
         self.log_norm = top + np.log(total / self.pool.shape[1])
-        self.effective = self.weights.sum(axis=1) / np.maximum((self.weights**2).sum(1), 1e-300)
+        squares = np.einsum("nm,nm->n", self.weights, self.weights)
+        self.effective = 1 / np.where(squares, squares, np.inf)
 
     @property
     def noise_size(self) -> int:
@@ -114,10 +143,9 @@ class Reweighted(Distribution):
         return y[..., self.columns]
 
     def moments(self) -> Moments:
-        values, weights = self.pool[..., self.columns], self.weights[..., None]
-        mean = (weights * values).sum(axis=1)
-        offsets = values - mean[:, None]
-        return Moments(mean, (weights * offsets).mT @ offsets)
+        values = some_targets(self.pool, self.columns)
+        mean = np.einsum("nm,nmd->nd", self.weights, values)
+        return Moments(mean, scatter(self.weights, values - mean[:, None]))
 
     def log_prob(self, y: Array) -> Array:
         if len(self.columns) < self.pool.shape[2]:
@@ -152,7 +180,7 @@ class Reweighted(Distribution):
         return values[order], self.weights[row, order]
 
 
-def _reaching(weights: Array, levels: Array) -> NDArray[np.intp]:
+def _reaching(weights: Array, levels: Array) -> Index:
     """Where the running sum of the weights first reaches each level; never at a weight of 0."""
     total = np.cumsum(weights)
     return np.searchsorted(total, np.maximum(levels * total[-1], 1e-300))

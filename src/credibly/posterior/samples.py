@@ -1,15 +1,34 @@
 """Distributions known only through samples."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import final
 
 import numpy as np
-from scipy.special import ndtr
+from numpy.typing import ArrayLike
 
-from credibly.errors import UnavailableError
-from credibly.posterior.distribution import Array, Distribution, Moments
+from credibly.errors import InputError, UnavailableError
+from credibly.posterior.distribution import Array, Distribution, Moments, some_targets
 from credibly.posterior.mixture import GaussianMixture
+from credibly.posterior.special import normal_cdf
 from credibly.posterior.support import Support
+
+
+def checked(samples: ArrayLike, names: Sequence[str]) -> Array:
+    """A copy (n, s, d) of a user's samples, which may lack the axis of one row or of one target."""
+    values, d = np.array(samples, dtype=float), len(names)
+    if values.ndim == 2:
+        values = values[..., None] if d == 1 < values.shape[1] else values[None]
+    if values.ndim != 3 or values.shape[2] != d or values.shape[1] < 2 or not values.size:
+        raise InputError(
+            f"samples must have the shape (n, draws ≥ 2, {d}), not {np.shape(samples)}"
+        )
+    if len(set(names)) < d:
+        raise InputError(f"the names must differ, but are {', '.join(names)}")
+    if not np.isfinite(values).all():
+        row = np.argwhere(~np.isfinite(values))[0, 0]
+        raise InputError(f"the samples at index {row} hold a NaN or an infinity")
+    return values
 
 
 @final
@@ -30,11 +49,11 @@ class Samples(Distribution):
 
     def draw(self, noise: Array) -> Array:
         count = self.values.shape[1]
-        picks = np.minimum(ndtr(noise) * count, count - 1).astype(np.intp)
+        picks = np.minimum(normal_cdf(noise) * count, count - 1).astype(np.intp)
         return np.take_along_axis(self.values, picks, axis=1)
 
     def moments(self) -> Moments:
-        mean = self.values.mean(axis=1)
+        mean = np.einsum("nsd->nd", self.values) / self.values.shape[1]
         offsets = self.values - mean[:, None]
         return Moments(mean, offsets.mT @ offsets / (self.values.shape[1] - 1))
 
@@ -53,18 +72,24 @@ class Samples(Distribution):
         return GaussianMixture(weights, centres, factors, self.support).log_prob(y)
 
     def cdf(self, y: Array) -> Array:
-        ordered, ranks = np.sort(self.values, axis=1), np.empty(y.shape)
+        ranks = np.empty(y.shape)
         for i, j in np.ndindex(len(y), y.shape[2]):
-            ranks[i, :, j] = np.searchsorted(ordered[i, :, j], y[i, :, j], side="right")
+            ranks[i, :, j] = self._ordered[i, j].searchsorted(y[i, :, j], side="right")
         return ranks / self.values.shape[1]
 
     def quantile(self, levels: Array) -> Array:
         """Equal to `np.quantile`, whose partitions take several times as long as one sort."""
-        ordered = np.array(self.values.mT, order="C")
-        ordered.sort()
+        ordered = self._ordered
         places = levels * (ordered.shape[-1] - 1)
         left, right = (ordered[..., end(places).astype(np.intp)] for end in (np.floor, np.ceil))
         return (left + places % 1 * (right - left)).mT
 
     def marginal(self, columns: Sequence[int]) -> "Samples":
-        return Samples(self.values[..., list(columns)], self.support.select(columns))
+        return Samples(some_targets(self.values, columns), self.support.select(columns))
+
+    @cached_property
+    def _ordered(self) -> Array:
+        """(n, d, s)."""
+        ordered = np.array(self.values.mT, order="C")
+        ordered.sort()
+        return ordered

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from credibly.posterior.distribution import Array, Distribution, Moments
+from credibly.posterior.roots import inverted
 from credibly.posterior.samples import Samples
 
 
@@ -89,14 +90,10 @@ class Shrunk(Distribution):
         return self.share * self.parent.cdf(y) + (1 - self.share) * self.inner.cdf(y)
 
     def quantile(self, levels: Array) -> Array:
-        """By bisection between the two parts' quantiles."""
+        """They lie between the two parts' quantiles."""
         outer = self.parent.quantile(levels)
         low, high = np.sort([outer, self.inner.stretch(outer, 0.5)], axis=0)
-        for _ in range(40):
-            middle = (low + high) / 2
-            under = self.cdf(middle) < levels[:, None]
-            low, high = np.where(under, middle, low), np.where(under, high, middle)
-        return np.where(np.isin(levels, (0, 1))[:, None], outer, high)
+        return inverted(self.cdf, levels, low, high)
 
     def marginal(self, columns: Sequence[int]) -> "Shrunk":
         return Shrunk(self.parent.marginal(columns), self.s, _some(self.inner.original, columns))

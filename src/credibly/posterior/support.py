@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_expit, ndtr, ndtri
+from scipy.special import log_expit, ndtri
 
 from credibly.errors import InputError
 from credibly.posterior.distribution import Array
+from credibly.posterior.special import normal_cdf
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
@@ -42,7 +43,7 @@ class Range:
 
     def from_latent(self, z: Array) -> Array:
         if self.sides == 2:
-            return np.minimum(self.low + (self.high - self.low) * ndtr(z), self.high)
+            return np.minimum(self.low + (self.high - self.low) * normal_cdf(z), self.high)
         if self.sides == 1:
             bound, sign = self._edge
             return bound + sign * self.scale * np.logaddexp(0, sign * z)
@@ -122,7 +123,10 @@ class Support:
         return Support(tuple(self.ranges[j] for j in columns))
 
     def from_latent(self, z: Array) -> Array:
-        return np.stack([r.from_latent(z[..., j]) for j, r in enumerate(self.ranges)], axis=-1)
+        if self.is_identity:
+            return z
+        y = np.stack([r.from_latent(z[..., j]) for j, r in enumerate(self.ranges)])
+        return np.moveaxis(y, 0, -1)  # each target stays contiguous, for sums over its draws
 
     def to_latent(self, y: Array) -> Array:
         return np.stack([r.to_latent(y[..., j]) for j, r in enumerate(self.ranges)], axis=-1)
@@ -132,8 +136,15 @@ class Support:
 
     def holds(self, y: Array) -> NDArray[np.bool_]:
         """Whether each point is finite and within the bounds."""
-        low, high = _widened(self.low, self.high)
-        return ((y >= low) & (y <= high) & np.isfinite(y)).all(axis=-1)
+        inside, largest = np.ones(y.shape[:-1], bool), np.finfo(float).max
+        low, high = np.clip(_widened(self.low, self.high), -largest, largest)
+        for j in range(len(self.ranges)):  # far quicker than a reduction along so short an axis
+            inside &= (y[..., j] >= low[j]) & (y[..., j] <= high[j])
+        return inside
+
+    def closed(self, y: Array, mass: Array) -> Array:
+        """The distribution function `mass` at y, made exactly 0 and 1 from the bounds on."""
+        return np.where(y <= self.low, 0, np.where(y >= self.high, 1, mass))
 
     def locate(self, y: Array) -> tuple[Array, Array]:
         """z, and log |det ∂y/∂z|, which is +∞ outside the support so that the density is 0."""

@@ -1,0 +1,56 @@
+"""How a batch of rows is cut into chunks, and how those are shared among threads."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+
+from credibly.errors import InputError
+from credibly.parallel import threaded
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK = 2**20
+"""About how many numbers describe the rows of one chunk."""
+FEWEST_THREADED, MOST_THREADS = 3, 8
+"""Threads pay from this many chunks. Each holds a chunk, so their number bounds the memory."""
+RECYCLED = 30 * 2**20
+"""Bytes. glibc keeps free memory up to twice the largest block, below 32 MB, that it has freed. It
+would else hand each chunk's arrays back to the system, and fault them in again for the next."""
+
+
+def slices(rows: int, size: int) -> list[slice]:
+    """The chunks of so many rows, if each row takes `size` numbers."""
+    if not rows:
+        raise InputError("this posterior has no rows")
+    length = max(1, CHUNK // size)
+    if rows > length:
+        np.empty(RECYCLED, np.uint8)  # freed at once, and never touched
+    return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
+
+
+def shared(function: Callable[[Item], Result], items: Iterable[Item], count: int) -> list[Result]:
+    """The function of each of `count` items, which are read in order as they are needed."""
+    if count < FEWEST_THREADED:
+        return list(map(function, items))
+    return threaded(function, items, min(count, MOST_THREADS))
+
+
+@contextmanager
+def torch_alone() -> Iterator[None]:
+    """Keep torch to the calling thread.
+
+    A chunk gives its other threads little to do, and they would spin through all that follows.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or (threads := torch.get_num_threads()) == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
