@@ -14,9 +14,11 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import ThreadpoolController
 
 import credibly as cr
 from credibly.data.problems import PROBLEMS
+from credibly.estimators import bagged
 
 KINDS = [cr.KARegressor, cr.MeanVarianceRegressor, cr.DDRRegressor]
 X, Y = PROBLEMS["smooth"].data(300, seed=0)
@@ -159,3 +161,19 @@ def test_ddr_does_without_torch():
         "sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_members_on_threads_share_the_cores(monkeypatch):
+    seen = set()
+
+    class Spy(Ridge):
+        def fit(self, X, y):
+            seen.update(pool["num_threads"] for pool in pools.info())
+            return super().fit(X, y)
+
+    monkeypatch.setattr(bagged, "cores", lambda: 2)
+    pools = ThreadpoolController()
+    with pools.limit(limits=2):
+        cr.MeanVarianceRegressor(Spy(), bags=5, n_jobs=2).fit(X, Y)
+        assert {pool["num_threads"] for pool in pools.info()} == {2}
+    assert seen == {1}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,27 +13,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from credibly.errors import InputError
 from credibly.estimators.base import Regressor
 from credibly.estimators.columns import TableCoder, robust_scale
 from credibly.estimators.examples import generator, split_validation
 from credibly.estimators.partition import Rows, folds
-from credibly.ka.bags import Bagging
-from credibly.parallel import cores
+from credibly.ka.bags import Bagging, Map
+from credibly.parallel import allowance, cores
 from credibly.posterior import Array
 
 FOLDS = 5
 OPTIMISM = 6
 """A variance that n held-out rows both chose and measured is widened by 1 + OPTIMISM / n."""
 THREADS_PAY_FROM = 2000
-"""With fewer rows than this, Python's share of the work leaves nothing for threads to gain."""
+"""With fewer rows than this, threads gain nothing on jobs that keep returning to Python."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """Coded features X (n, p), of which the first are `numeric`; the target y (n,), and it
-    standardised, z; the `rows` that may be trained on; and the `groups` (n,), if any."""
+    """The checked data of one fit.
+
+    Attributes:
+        X: the coded features (n, p), of which the first are `numeric`.
+        y, z: the target (n,), and it standardised.
+        rows: those that may be trained on.
+        threads: runs long compiled loops side by side, which pays however few the rows are.
+    """
 
     X: Array
     numeric: int
@@ -42,6 +50,7 @@ class Task:
     groups: Rows | None
     bagging: Bagging
     rng: np.random.Generator
+    threads: Map
 
 
 class BaggedRegressor(Regressor):
@@ -71,10 +80,11 @@ class BaggedRegressor(Regressor):
         left_out = _left_out(rows, count, rng, examples.groups)
         bagging = Bagging.leaving_out(left_out, rows, reserved, examples.weights, rng)
         coded, z = self.coder_.transform(X), (target - self.centre_) / self.scale_
-        threads = min(self._threads(len(rows)), count)
-        with ThreadPoolExecutor(threads) as pool:
-            bagging = replace(bagging, map=pool.map if threads > 1 else map)
-            yield Task(coded, self.coder_.numeric, target, z, rows, examples.groups, bagging, rng)
+        with _side_by_side(min(self._threads(), count)) as threads:
+            if self.n_jobs or len(rows) >= THREADS_PAY_FROM:
+                bagging = replace(bagging, map=threads)
+            numeric = self.coder_.numeric
+            yield Task(coded, numeric, target, z, rows, examples.groups, bagging, rng, threads)
 
     def _check_one_target(self, y: Any) -> None:
         if len(self.target_names_) > 1:
@@ -86,9 +96,9 @@ class BaggedRegressor(Regressor):
             message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
             warnings.warn(message, DataConversionWarning, stacklevel=5)
 
-    def _threads(self, rows: int) -> int:
+    def _threads(self) -> int:
         if self.n_jobs is None:  # joblib lowers OMP_NUM_THREADS in its workers
-            return cores() if rows >= THREADS_PAY_FROM else 1
+            return cores()
         if not isinstance(self.n_jobs, Integral) or not self.n_jobs:
             raise InputError(f"n_jobs must be a whole number other than 0, not {self.n_jobs!r}")
         return self.n_jobs if self.n_jobs > 0 else max(1, cores() + 1 + self.n_jobs)
@@ -104,6 +114,20 @@ class BaggedRegressor(Regressor):
         self.coder_ = TableCoder.restore(state["coder"])
         self.centre_, self.scale_ = state["centre"], state["scale"]
         self._describe(self.coder_)
+
+
+@contextmanager
+def _side_by_side(count: int) -> Iterator[Map]:
+    """A `map` on `count` threads, whose jobs share the cores for their own BLAS and OpenMP."""
+    if count == 1:
+        with allowance():
+            yield map
+        return
+    limit = partial(ThreadpoolController().limit, limits=max(1, cores() // count))
+    # OpenMP's limit belongs to a thread, so each thread sets its own.
+    pool = ThreadPoolExecutor(count, initializer=partial(limit, user_api="openmp"))
+    with limit(user_api="blas"), pool:
+        yield pool.map
 
 
 def _left_out(rows: Rows, count: int, rng: np.random.Generator, groups: Rows | None) -> list[Rows]:

@@ -41,7 +41,7 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
         with self._task(X, y, sample_weight, groups, validation) as task:
             support = Support.of(task.y[:, None], self.target_names_, self.bounds, task.rows)
             self._learn(task, self._learner(task))
-        self.novelty_ = TableNovelty.fit(self.coder_, X, task.X, task.rows, task.groups)
+            self.novelty_ = TableNovelty.fit(self.coder_, X, task.X, task.rows, task.groups)
         self.support_ = support
         return self
 

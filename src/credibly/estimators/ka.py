@@ -45,7 +45,7 @@ class KARegressor(BaggedRegressor):
         effort: a factor on the length of training.
         bags: how many models are averaged; each leaves out a fifth of the rows. None takes 5, and
             up to 20 for few rows.
-        n_jobs: threads, which train the bags side by side. None takes all cores where that pays.
+        n_jobs: threads, which train the bags side by side. None takes all cores.
         random_state: fixes the result, whatever `n_jobs` is.
 
     Attributes:
@@ -117,7 +117,7 @@ class KARegressor(BaggedRegressor):
             raise InputError(f"effort must be a positive number, not {self.effort!r}")
         cells = (nodes and int(nodes) - 1 for nodes in (self.inner_nodes, self.outer_nodes))
         plan = Plan(int(self.addends), float(self.effort), *cells)
-        return KALearner(Grid.finest(task.X[task.rows], task.numeric), plan)
+        return KALearner(Grid.finest(task.X[task.rows], task.numeric), plan, task.threads)
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"committee": self.committee_.state()}

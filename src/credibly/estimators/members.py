@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, final
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from credibly.errors import InputError, TrainingError
 from credibly.estimators.partition import Rows
-from credibly.ka.bags import Bag, Bagging
+from credibly.ka.bags import Bag, Bagging, Map
 from credibly.ka.grid import Grid
 from credibly.ka.growth import MEDIAN_CLIP, USUAL_ROWS, Goal, Growth, Plan
 from credibly.ka.model import Loss, Model, Schedule
@@ -91,10 +91,12 @@ class Learner(ABC):
 class KALearner(Learner):
     finest: Grid
     plan: Plan
+    threads: Map
     has_log_mean = True
     most_depth = 4
 
     def fit(self, X: Array, y: Array, bagging: Bagging, goal: Goal) -> Committee:
+        bagging = replace(bagging, map=self.threads)
         grid, models = Growth(X, self.finest, y, bagging, goal, self.plan).run()
         return Committee(models, grid)
 
@@ -103,7 +105,7 @@ class KALearner(Learner):
         loss, count = Loss(), len(block.rows)
         if goal == "median":
             residuals = y[block.rows] - parent(records, block.rows)
-            loss = Loss(MEDIAN_CLIP * float(np.abs(residuals).mean()))
+            loss = Loss(MEDIAN_CLIP * float(np.abs(residuals).sum()) / count)
         epochs = self.plan.effort * REFIT_EPOCHS * min(1, USUAL_ROWS / count) ** 0.3
         schedule = Schedule(math.ceil(epochs * count), REFIT_RATES[goal], REFIT_RATES[goal] / 10)
         return parent.trained(records, y, block.rows, block.weights, loss, schedule, block.rng)

@@ -11,6 +11,8 @@ from credibly.ka.bags import Bag
 from credibly.ka.growth import Goal
 from credibly.posterior import Array
 
+HALVES = np.array([0, 0.5])
+
 
 @dataclass(frozen=True)
 class Resorting:
@@ -27,19 +29,15 @@ class Resorting:
         """The windows' members, from the lowest to the highest."""
         members, blocks = [root], [self._sorted(bag, root)]
         for _ in range(self.depth):
-            pairs = [
-                (parent, _window(block, start, 0.5))
-                for parent, block in zip(members, blocks, strict=True)
-                for start in (0, 0.5)
-            ]
-            members = [self._refit(parent, half) for parent, half in pairs]
-            blocks = [self._sorted(half, m) for (_, half), m in zip(pairs, members, strict=True)]
+            halves = [half for block in blocks for half in _windows(block, HALVES, 0.5)]
+            members = [self._refit(members[i // 2], half) for i, half in enumerate(halves)]
+            blocks = list(map(self._sorted, halves, members))
         rows = np.concatenate([block.rows for block in blocks])
         weights = np.concatenate([block.weights for block in blocks])
         order, width = replace(bag, rows=rows, weights=weights), 1 / len(blocks)
         starts = np.linspace(0, 1 - width, self.windows)
         nearest = [members[round(start / width)] for start in starts]
-        return list(map(self._refit, nearest, (_window(order, start, width) for start in starts)))
+        return list(map(self._refit, nearest, _windows(order, starts, width)))
 
     def _refit(self, parent: Any, block: Bag) -> Any:
         return self.learner.refit(parent, self.records, self.y, block, self.goal)
@@ -48,15 +46,15 @@ class Resorting:
         """In the order of the residuals. Ties, as a flexible member leaves, fall at random."""
         shuffle = block.rng.permutation(len(block.rows))
         residuals = self.y[block.rows] - member(self.records, block.rows)
-        return _part(block, shuffle[np.argsort(residuals[shuffle])])
+        return _part(block, shuffle[residuals[shuffle].argsort()])
 
 
-def _window(block: Bag, start: float, width: float) -> Bag:
-    """The rows between two shares of the block's weight; at least one."""
-    middles = np.cumsum(block.weights) - block.weights / 2
-    first, last = np.searchsorted(middles, np.array([start, start + width]) * block.weights.sum())
-    first = min(first, len(middles) - 1)
-    return _part(block, slice(first, max(last, first + 1)))
+def _windows(block: Bag, starts: Array, width: float) -> list[Bag]:
+    """From each start, the rows in the share `width` of the block's weight; at least one."""
+    middles, total = block.weights.cumsum() - block.weights / 2, block.weights.sum()
+    firsts = middles[:-1].searchsorted(starts * total).tolist()
+    lasts = middles.searchsorted((starts + width) * total).tolist()
+    return [_part(block, slice(a, max(b, a + 1))) for a, b in zip(firsts, lasts, strict=True)]
 
 
 def _part(block: Bag, places: Rows | slice) -> Bag:

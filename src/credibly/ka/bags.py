@@ -1,6 +1,6 @@
 """Bagging by folds: each bag leaves some rows out, on which its model can be judged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +11,8 @@ from credibly.ka.model import Rows
 from credibly.posterior import Array
 
 T = TypeVar("T")
+Map = Callable[..., Iterator[Any]]
+"""Python's `map`, or that of a pool of threads."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Bagging:
 
     bags: Sequence[Bag]
     weights: Array
-    map: Callable[..., Any] = map
+    map: Map = map
 
     @classmethod
     def leaving_out(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ class Growth:
         self, X: Array, finest: Grid, y: Array, bagging: Bagging, goal: Goal, plan: Plan
     ) -> None:
         self.finest, self.y, self.bagging, self.goal, self.plan = finest, y, bagging, goal, plan
-        self.records = cache(lambda cells: finest.coarsened(cells).locate(X))
+        self.records = lru_cache(2)(lambda cells: finest.coarsened(cells).locate(X))
         self.rows = len(bagging.bags[0].rows)
         self.shares = bagging.weights[bagging.held] / bagging.weights[bagging.held].sum()
         steps = plan.effort * max(USUAL_STEPS * (self.rows / USUAL_ROWS) ** 0.3, self.rows)

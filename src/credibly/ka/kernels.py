@@ -13,7 +13,19 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from credibly.ka.lanes import WIDTH, gather, least, load, most, scatter, spread, store, total, whole
+from credibly.ka.lanes import (
+    WIDTH,
+    gather,
+    least,
+    load,
+    most,
+    prefetch,
+    scatter,
+    spread,
+    store,
+    total,
+    whole,
+)
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -21,6 +33,8 @@ Indices = NDArray[np.int32]
 REACH = 0.5
 """Beyond its grid a φ runs straight on for this share of a cell, and then stays level. So does a Φ
 of one cell; any other Φ levels off at once, which lets it saturate."""
+AHEAD = 8
+"""A record is fetched from memory this many steps before its turn."""
 LIVE, CELL, SHARE, LEFT, RIGHT = range(5)
 """The rows of `train`'s scratch table. LIVE is 1 for an addend and 0 for padding."""
 
@@ -28,6 +42,16 @@ LIVE, CELL, SHARE, LEFT, RIGHT = range(5)
 OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 compiled = numba.njit(**OPTIONS)
 inlined = numba.njit(inline="always")
+
+
+@inlined
+def _fetch(cells: Indices, shares: Floats, rows: Any, j: int) -> Any:
+    """Prefetch a later record, and return its row. Else a large table's every step would wait."""
+    i, last = rows[min(j + AHEAD, len(rows) - 1)], cells.shape[1] - 1
+    for column in (0, last):
+        prefetch(cells, i, column)
+        prefetch(shares, i, column)
+    return i
 
 
 @inlined
@@ -57,6 +81,7 @@ def predict(
 ) -> None:
     """Write M at some rows."""
     for j in range(len(rows)):
+        _fetch(cells, shares, rows, j)
         value = spread(0)
         for q in range(0, len(outer), WIDTH):
             _, share, left, right = _locate(outer, _inner_sum(inner, cells, shares, rows[j], q), q)
@@ -159,7 +184,7 @@ def train(
     """Newton-Kaczmarz steps, in place: θ += μ w r G / ‖G‖², for one record at a time.
 
     G is the gradient of M over the nodes that the record touches, r its residual and w ≤ 1 its
-    weight. `rows` and `weights` are shuffled anew for each epoch.
+    weight. y is (n, 1). `rows` and `weights` are shuffled anew for each epoch.
     """
     state, rate = np.uint64(seed), schedule.first
     decay = (schedule.last / schedule.first) ** (1 / schedule.steps)
@@ -169,8 +194,10 @@ def train(
         for j in range(count):
             state = _deal(rows, weights, j, state)
         for j in range(count):
+            prefetch(y, _fetch(cells, shares, rows, j), 0)
             i = rows[j]
             value, norm = _measure(inner, outer, cells, shares, i, pace, scratch)
-            step = np.float32(rate) * weights[j] / norm * _residual(np.float32(y[i]), value, loss)
+            residual = _residual(np.float32(y[i, 0]), value, loss)
+            step = np.float32(rate) * weights[j] / norm * residual
             _move(inner, outer, cells, shares, i, pace, scratch, step)
             rate *= decay

@@ -89,7 +89,7 @@ class Model:
         scratch[kernels.LIVE, : self.addends] = 1
         lessons = rows.copy(), weights.astype(np.float32)
         seed = rng.integers(2**63)
-        kernels.train(inner, outer, *records, y, *lessons, loss, schedule, seed, scratch)
+        kernels.train(inner, outer, *records, y[:, None], *lessons, loss, schedule, seed, scratch)
         return Model(inner, outer, self.addends)
 
     def with_inner_grid(self, old: Grid, new: Grid) -> "Model":
