@@ -1,5 +1,5 @@
 #!/bin/sh
-# Run the GPU tests, and then time the ResNet against plain PyTorch: benchmarks/gpu.sh
+# Run the GPU tests, and then time the ResNet and the summaries: benchmarks/gpu.sh
 # PYTHON names the interpreter. Arguments go to resnet_gpu.py.
 set -eu
 cd "$(dirname "$0")/.."
@@ -12,3 +12,4 @@ if not torch.cuda.is_available():
 print(torch.cuda.get_device_name())'
 "$python" -m pytest -k "gpu or cuda"
 "$python" benchmarks/resnet_gpu.py "$@"
+"$python" benchmarks/summaries_gpu.py

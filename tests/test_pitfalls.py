@@ -16,17 +16,9 @@ from credibly.data import Fields
 from credibly.errors import TrainingError
 from credibly.estimators.predictive import Predictive
 from credibly.nn import training
+from tests.synthetic import table
 
 QUICK = {"epochs": 3, "members": 2, "width": 8, "folds": 0, "random_state": 0}
-
-
-def table(n, seed=0):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(n, 2)), columns=["u", "v"])
-    y = pd.DataFrame(
-        {"a": X.u + rng.normal(0, 0.3, n), "b": stats.norm.cdf(X.v + rng.normal(size=n))}
-    )
-    return X, y
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +37,7 @@ def maps():
 
 @pytest.fixture(scope="module")
 def resnet(maps):
-    options = QUICK | {"members": 1, "width": 2, "batch_size": 8}
+    options = QUICK | {"members": 1, "width": 2, "batch_size": 8, "device": "cpu"}
     return cr.NeuralRegressor("resnet18", **options).fit(maps, maps[:, 0].std(axis=(1, 2)))
 
 
@@ -191,7 +183,7 @@ def test_no_row_is_dropped_unsaid(tmp_path):
 
 
 def test_a_model_file_has_a_version_and_no_pickle_class_or_device(resnet, maps, tmp_path):
-    resnet.set_params(device="cpu").save(tmp_path / "m")
+    resnet.save(tmp_path / "m")
     with safe_open(tmp_path / "m", "numpy") as file:
         header = file.metadata()
         assert {file.get_tensor(name).dtype.kind for name in file.keys()} <= set("fi")  # noqa: SIM118
@@ -199,7 +191,8 @@ def test_a_model_file_has_a_version_and_no_pickle_class_or_device(resnet, maps, 
     assert not any(
         word in header["credibly"] for word in ("credibly.", "torch", "cpu", "Regressor")
     )
-    np.testing.assert_array_equal(cr.load(tmp_path / "m").predict(maps), resnet.predict(maps))
+    loaded = cr.load(tmp_path / "m", device="cpu")
+    np.testing.assert_array_equal(loaded.predict(maps), resnet.predict(maps))
 
 
 def test_fields_stream_and_the_encoder_runs_once_an_input(maps, tmp_path, monkeypatch):

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from credibly.extras import needs
 from credibly.progress import progress, silent
@@ -62,7 +62,7 @@ def allowance() -> Iterator[None]:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(most)
         limited = most < (os.cpu_count() or 1)  # else finding the pools would only cost time
-        for pool in ThreadpoolController().lib_controllers if limited else ():
+        for pool in _pools(len(sys.modules)).lib_controllers if limited else ():
             if (pool.num_threads or 0) > most:
                 stack.callback(pool.set_num_threads, pool.num_threads)
                 pool.set_num_threads(most)
@@ -150,7 +150,8 @@ def _pool(function: Callable[[Any], Any], workers: int | None, total: int | None
         return
     with _inner_pools(share):
         # OpenMP's limit belongs to a thread, so each thread sets its own.
-        threads = ThreadPoolExecutor(size, "credibly", threadpool_limits, (share, "openmp"))
+        limit = partial(_pools(len(sys.modules)).limit, limits=share, user_api="openmp")
+        threads = ThreadPoolExecutor(size, "credibly", limit)
         try:
             yield _Threads(work, threads, size)
         finally:
@@ -168,13 +169,19 @@ def _work(function: Callable[[Item], Result], share: int, item: Item) -> Result:
     return Context().run(call)
 
 
+@lru_cache(maxsize=1)
+def _pools(modules: int) -> ThreadpoolController:
+    """The libraries' thread pools. Finding them is slow, and new ones come with new modules."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def _inner_pools(size: int) -> Iterator[None]:
     """Hold the thread pools of BLAS, and of torch if it is in use, to `size`."""
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
-        stack.enter_context(threadpool_limits(size, "blas"))
+        stack.enter_context(_pools(len(sys.modules)).limit(limits=size, user_api="blas"))
         if torch:
             torch.set_num_threads(size)
         yield

@@ -4,7 +4,7 @@ from ducc0.fft import r2c
 from scipy.ndimage import map_coordinates
 
 from credibly import cosmo
-from credibly.cosmo import reconstruction, summaries
+from credibly.cosmo import gpu, reconstruction, summaries
 from credibly.cosmo.filters import low_pass
 
 
@@ -28,6 +28,16 @@ def test_summaries_have_the_boxes_symmetries(shape):
     )
 
 
+@pytest.mark.parametrize("shape", [(16, 16, 16), (9, 9, 9), (24, 24), (15, 15)])
+def test_tensors_give_the_summaries_of_arrays(shape, device):
+    fields = np.stack([np.expm1(log := 1.5 * noise(*shape)), log[::-1] + 3])
+    expected = np.concatenate(summaries.summarise(fields, [log, None]))
+    with gpu.sent(fields, device) as sent:
+        runs = [summaries.summarise(sent, [sent[0].log1p(), None]) for _ in range(2)]
+    np.testing.assert_allclose(np.concatenate(runs[0]), expected, rtol=2e-5, atol=2e-5)
+    np.testing.assert_array_equal(*map(np.concatenate, runs))
+
+
 def test_a_maps_spectrum_is_that_of_white_noise():
     k, power = cosmo.power_spectrum(noise(128, 128), box=64, window=None)
     assert k[0] == pytest.approx(2 * np.pi / 64 * (1 + np.sqrt(2)) / 2)
@@ -38,7 +48,7 @@ def test_the_spline_matches_scipys():
     values, shifts = noise(10, 10, 10), 4 * noise(3, 10, 10, 10)
     at = np.indices(values.shape) + shifts
     expected = map_coordinates(values, at, order=3, mode="grid-wrap", prefilter=False)
-    found = reconstruction._read_spline(np.pad(values, (0, 3), "wrap"), shifts)
+    found = reconstruction.read_spline(values, shifts)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

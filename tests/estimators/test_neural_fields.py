@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from torch import nn
 
 import credibly as cr
@@ -178,11 +177,3 @@ def test_a_frame_of_spectra_matches_by_name():
     X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(30, 3)), columns=list("abc"))
     model = cr.NeuralRegressor("spectrum", epochs=1, folds=0).fit(X, X.a)
     np.testing.assert_array_equal(model.predict(X.assign(z=1)[list("zcba")]), model.predict(X))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_model_predicts_on_the_cpu():
-    cubes, y = white_noise(60, grid=16)
-    model = cr.NeuralRegressor("resnet18", width=4, epochs=2, random_state=0).fit(cubes, y)
-    on_gpu = model.predict(cubes)
-    np.testing.assert_allclose(model.set_params(device="cpu").predict(cubes), on_gpu, rtol=0.02)

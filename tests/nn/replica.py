@@ -11,9 +11,10 @@ import torch
 import credibly as cr
 from credibly.estimators import checkpoints
 from credibly.nn import optimiser, replicas
+from credibly.nn.devices import seeded
 from credibly.nn.heads import MixtureHead
 from credibly.nn.network import Architecture, Network
-from credibly.nn.training import Recipe, Task, Trainer, seeded
+from credibly.nn.training import Recipe, Task, Trainer
 from credibly.ranks import PLACE
 
 RNG = np.random.default_rng(0)

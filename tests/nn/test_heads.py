@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy import stats
 
+from credibly.nn.devices import seeded
 from credibly.nn.flow import FlowHead
 from credibly.nn.heads import MixtureHead, Placement
-from credibly.nn.training import seeded
 from credibly.posterior import Support
 
 

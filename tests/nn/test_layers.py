@@ -4,8 +4,8 @@ from torch import nn
 from torch.distributions import MultivariateNormal, Normal
 
 from credibly.nn import FlipoutLinear, MeanFieldLinear, MNFLinear, PointLinear, kl_divergence
+from credibly.nn.devices import seeded
 from credibly.nn.mnf import MaskedFlow, MaskedStep
-from credibly.nn.training import seeded
 
 BAYESIAN = [MeanFieldLinear, FlipoutLinear, MNFLinear]
 

@@ -158,28 +158,47 @@ def test_threads_give_the_same_bits_every_time():
     assert all(map(torch.equal, *runs))
 
 
-@pytest.mark.parametrize(
-    "device",
-    [
-        "cpu",
-        pytest.param(
-            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-        ),
-    ],
-)
 def test_bfloat16_training_stays_close_and_prediction_avoids_it(device, monkeypatch):
-    monkeypatch.setattr(resnet, "_bfloat16_pays", lambda cubes: True)
-    model, cubes = disturbed(1, 4), torch.randn(4, 1, 40, 40, 40)
+    if device == "cpu":
+        monkeypatch.setattr(resnet, "_in_bfloat16", lambda cubes: ("stage1", "stage2"))
+    model, cubes = disturbed(1, 4), torch.randn(8, 1, 40, 40, 40)
     expected = reference(copy.deepcopy(model).state_dict(), cubes, True)
     dtypes = []
     for stage in (model.stage2, model.stage3):
         stage.register_forward_hook(lambda _, __, out: dtypes.append(out.dtype))
     features = model.to(device)(cubes.to(device))
+    assert features.dtype == torch.float32
     assert error(features.cpu(), expected) < 0.05
     features.square().sum().backward()
     assert all(p.grad.isfinite().all() for p in model.parameters())
     model.eval()(cubes.to(device))
-    assert dtypes == [torch.bfloat16, torch.float32, torch.float32, torch.float32]
+    third = torch.float32 if device == "cpu" else torch.bfloat16
+    assert dtypes == [torch.bfloat16, third, torch.float32, torch.float32]
+
+
+@pytest.mark.parametrize(("channels", "side"), [(1, 16), (3, 13), (2, 6)])
+@pytest.mark.parametrize("training", [True, False])
+def test_the_gpus_stem_equals_the_plain_one(channels, side, training, device):
+    stem = disturbed(channels, 8).stem.train(training)
+    plain, cubes = copy.deepcopy(stem).double(), 1 + 2 * torch.randn(3, channels, *[side] * 3)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        actual, expected = stem.to(device)._on_gpu(cubes.to(device)).cpu(), plain(cubes.double())
+        assert error(actual, expected) < 1e-5
+        ((actual + expected) * torch.randn(actual.shape)).sum().backward()
+    for ours, theirs in zip(stem.parameters(), plain.parameters(), strict=True):
+        assert error(ours.grad.cpu(), theirs.grad) < 1e-3
+    torch.testing.assert_close(stem.cpu().state_dict(), plain.float().state_dict())
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_gpu_in_float32_matches_float64(training, cuda, monkeypatch):
+    monkeypatch.setattr(resnet, "_in_bfloat16", lambda cubes: ())
+    model, cubes = disturbed(2, 8).train(training), torch.randn(6, 2, 37, 37, 37)
+    state = copy.deepcopy(model).double().state_dict()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        features = model.to(cuda)(cubes.to(cuda)).cpu()
+    assert error(features, reference(state, cubes.double(), training)) < 1e-4
+    assert error(model.norm.running_var.cpu(), state["norm.running_var"]) < 1e-6
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 8, 8), (2, 2, 8, 8, 8), (2, 1, 8, 8, 9)])

@@ -5,10 +5,11 @@ from torch import nn
 
 from credibly.errors import TrainingError
 from credibly.nn import kl_divergence
+from credibly.nn.devices import seeded
 from credibly.nn.heads import Head, MixtureHead
 from credibly.nn.network import Architecture, Network
 from credibly.nn.optimiser import AdamW
-from credibly.nn.training import Recipe, Task, Trainer, negative_elbo, seeded
+from credibly.nn.training import Recipe, Task, Trainer, negative_elbo
 
 
 class KnownNoise(Head):

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy.special import ndtr, ndtri
 
+from credibly.nn.devices import seeded
 from credibly.nn.flow import FlowHead
 from credibly.nn.heads import Placement
-from credibly.nn.training import seeded
 from credibly.posterior import Support
 from credibly.posterior.support import Range
 

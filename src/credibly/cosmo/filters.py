@@ -1,10 +1,12 @@
 """Isotropic filters of a periodic cube or map. Lengths are in cells."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 
 import numpy as np
 from ducc0.fft import c2r, good_size, r2c
+
+from credibly.cosmo.arrays import Grid
 
 SMALLEST_CROP = 16
 
@@ -26,8 +28,15 @@ def gaussian(n: int, dimensions: int, radius: float) -> np.ndarray:
     return np.exp(squared_wavenumber(n, dimensions) * np.float32(-(radius**2) / 2))
 
 
-def to_field(modes: np.ndarray) -> np.ndarray:
-    """Invert `ducc0.fft.r2c`."""
+@singledispatch
+def to_modes(field: Grid) -> Grid:
+    """The unnormalised real FFT."""
+    return r2c(field)
+
+
+@singledispatch
+def to_field(modes: Grid) -> Grid:
+    """Invert `to_modes`."""
     return c2r(modes, lastsize=len(modes), forward=False, inorm=2)
 
 
@@ -42,4 +51,4 @@ def low_pass(field: np.ndarray, cut: float) -> np.ndarray:
     full = np.rint(np.fft.fftfreq(m) * m).astype(int)
     index = np.ix_(*[full] * (field.ndim - 1), np.arange(m // 2 + 1))
     kept = sum(axis**2 for axis in index) <= cut**2
-    return to_field(r2c(field)[index] * (kept * np.float32((m / n) ** field.ndim)))
+    return to_field(to_modes(field)[index] * (kept * np.float32((m / n) ** field.ndim)))

@@ -1,52 +1,66 @@
 """Undo the displacements in a density cube, which brings back the linear field's baryon wiggles."""
 
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 
 import numpy as np
 from numba import njit
 
+from credibly.cosmo.arrays import Grid, beside, library
 from credibly.cosmo.filters import gaussian, squared_wavenumber, to_field, wavenumbers
 
 _ONE, _HALF, _SIXTH, _TWO_THIRDS = (np.float32(x) for x in (1, 1 / 2, 1 / 6, 2 / 3))
 
 
-def reconstruct(log_modes: np.ndarray) -> np.ndarray:
+def reconstruct(log_modes: Grid) -> Grid:
     """An estimate of the linear field, from the real FFT of L = log(1 + δ).
 
     The matter that began at q is now near q + ψ(q), with Zel'dovich's ψ = −∇∇⁻²L on scales above a
     cell. The estimate is L(q + ψ), read off a cubic spline.
     """
-    n = len(log_modes)
-    potential, sharpen = _kernels(n)
+    potential, sharpen, *slopes = beside(log_modes, _kernels, len(log_modes))
     potential = log_modes * potential
-    # The Nyquist mode has no sign, so no gradient either.
-    slopes = [1j * np.where(np.abs(k) > np.pi * (1 - 0.5 / n), 0, k) for k in wavenumbers(n, 3)]
-    shifts = np.stack([to_field(potential * slope) for slope in slopes])
-    return _read_spline(np.pad(to_field(log_modes * sharpen), (0, 3), "wrap"), shifts)
+    shifts = library(log_modes).stack([to_field(potential * slope) for slope in slopes])
+    return read_spline(to_field(log_modes * sharpen), shifts)
+
+
+@singledispatch
+def read_spline(spline: Grid, shifts: Grid) -> Grid:
+    """The periodic cubic B-spline of these coefficients, at each node plus its shift (3, n³)."""
+    return _read_padded(np.pad(spline, (0, 3), "wrap"), shifts)
+
+
+def spline_weights(t: Grid) -> tuple[Grid, Grid, Grid, Grid]:
+    """The weights of the four nodes about a point that lies t past the second."""
+    u = _ONE - t
+    inner = _TWO_THIRDS - t * t * (_ONE - _HALF * t), _TWO_THIRDS - u * u * (_ONE - _HALF * u)
+    return u * u * u * _SIXTH, inner[0], inner[1], t * t * t * _SIXTH
 
 
 @lru_cache(maxsize=2)
-def _kernels(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The smoothed 1/k², and the filter that turns values into a cubic B-spline's coefficients."""
+def _kernels(n: int) -> tuple[np.ndarray, ...]:
+    """The smoothed 1/k², the filter from values to a spline's coefficients, and each axis's ik."""
     k2 = squared_wavenumber(n, 3)
     x, y, z = ((2 + np.cos(k)) / 3 for k in wavenumbers(n, 3))
-    return gaussian(n, 3, 1.0) / np.where(k2 > 0, k2, np.float32(np.inf)), 1 / (x * y * z)
+    # The Nyquist mode has no sign, so no gradient either.
+    slopes = [1j * np.where(np.abs(k) > np.pi * (1 - 0.5 / n), 0, k) for k in wavenumbers(n, 3)]
+    potential = gaussian(n, 3, 1.0) / np.where(k2 > 0, k2, np.float32(np.inf))
+    return potential, 1 / (x * y * z), *slopes
+
+
+_compiled_weights = njit(inline="always")(spline_weights)
 
 
 @njit(inline="always")
 def _weights(position: np.float32, n: int) -> tuple[np.uint64, tuple]:
     """The first of the four nodes about a position, and their weights."""
     cell = np.floor(position)
-    t = position - cell
-    u, first = _ONE - t, int(cell) - 1
-    inner = _TWO_THIRDS - t * t * (_ONE - _HALF * t), _TWO_THIRDS - u * u * (_ONE - _HALF * u)
-    first = first if 0 <= first < n else first % n
-    return np.uint64(first), (u * u * u * _SIXTH, inner[0], inner[1], t * t * t * _SIXTH)
+    first = int(cell) - 1
+    return np.uint64(first if 0 <= first < n else first % n), _compiled_weights(position - cell)
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
-def _read_spline(spline: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """The spline at every node plus its shift (3, n, n, n). It has three more, wrapped, layers."""
+def _read_padded(spline: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """`read_spline` of coefficients that have three more, wrapped, layers."""
     n = shifts.shape[1]
     out, flat, pitch = np.empty((n, n, n), np.float32), spline.ravel(), np.uint64(n + 3)
     for i in range(n):

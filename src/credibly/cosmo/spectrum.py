@@ -1,12 +1,13 @@
 """The power spectrum of a periodic cube or map, in Quijote's bins."""
 
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 
 import ducc0
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
+from credibly.cosmo.arrays import Grid
 from credibly.cosmo.checks import positive, whole
 from credibly.errors import InputError
 
@@ -43,14 +44,20 @@ def power_spectrum(
     return radius[kept] * (2 * np.pi / box), power[kept] * (box / n**2) ** cube.ndim
 
 
-def mean_squares(modes: np.ndarray, order: int = 0) -> np.ndarray:
+@singledispatch
+def mean_squares(modes: Grid, order: int = 0) -> np.ndarray:
     """The mean |mode|² / W² of a real FFT in every bin from 0, for a window of this order."""
     n = len(modes)
-    weight = np.sinc(np.arange(n // 2 + 1) / n) ** (-2.0 * order)
+    weight = deconvolution(n, order)
     bin_of_shell, counts, _ = _bins(n, modes.ndim)
     return (
         np.bincount(bin_of_shell, _sum_shells(modes.reshape(-1, n, len(weight)), weight)) / counts
     )
+
+
+def deconvolution(n: int, order: int) -> np.ndarray:
+    """One axis's factor of 1/W², at 0 to n/2 fundamentals."""
+    return np.sinc(np.arange(n // 2 + 1) / n) ** (-2.0 * order)
 
 
 def mode_counts(grid: int, *, corners: bool = False) -> np.ndarray:

@@ -5,14 +5,14 @@ Saved models hold weights for exactly these numbers, so the recipes are fixed.
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 
 import numpy as np
-from ducc0.fft import r2c
 from numba import njit
 from scipy.special import ndtri
 
-from credibly.cosmo.filters import gaussian, to_field
+from credibly.cosmo.arrays import Grid, beside, library, on_host
+from credibly.cosmo.filters import gaussian, to_field, to_modes
 from credibly.cosmo.reconstruction import reconstruct
 from credibly.cosmo.spectrum import mean_squares
 
@@ -23,7 +23,7 @@ _TINY = 1e-30
 _BLOCK = 1024
 
 
-def log_spectrum(modes: np.ndarray, cut: float | None = None) -> np.ndarray:
+def log_spectrum(modes: Grid, cut: float | None = None) -> np.ndarray:
     """log P of a real FFT, in the bins that lie wholly below `cut` fundamentals.
 
     They go out to the grid's corner: aliased bins are no true P(k), but are informative.
@@ -45,7 +45,7 @@ def merged(logs: np.ndarray) -> np.ndarray:
 
 
 def summarise(
-    fields: np.ndarray, logs: Sequence[np.ndarray | None], cut: float | None = None
+    fields: Grid, logs: Sequence[Grid | None], cut: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The hybrid encoder's summaries of one example (C, N, N[, N]).
 
@@ -61,33 +61,36 @@ def summarise(
     """
     linear, plain, filtered = [], [], []
     for field, log in zip(fields, logs, strict=True):
-        modes = r2c(field)
-        flat, flat_modes = (field, modes) if log is None else (log, r2c(log))
+        modes = to_modes(field)
+        flat, flat_modes = (field, modes) if log is None else (log, to_modes(log))
         undone = log is not None and field.ndim == 3
-        linear.append(log_spectrum(r2c(reconstruct(flat_modes)) if undone else flat_modes, cut))
+        linear_modes = to_modes(reconstruct(flat_modes)) if undone else flat_modes
+        linear.append(log_spectrum(linear_modes, cut))
         plain.append(log_spectrum(modes, cut))
-        near, far = (gaussian(len(field), field.ndim, radius) for radius in (1.0, 2.0))
+        near, far = (beside(field, gaussian, len(field), field.ndim, r) for r in (1.0, 2.0))
         filtered += [flat, to_field(flat_modes * (1 - near))]
         filtered += [to_field(modes * near), to_field(modes * far)]
     return np.concatenate(linear), np.concatenate([*plain, pooled(filtered)])
 
 
-def pooled(inputs: Sequence[np.ndarray]) -> np.ndarray:
+def pooled(inputs: Sequence[Grid]) -> np.ndarray:
     """Each input's mean and spread, and the mean over cells of ReLU units of them all.
 
     With isotropic filters before it, this is a convolutional network of one hidden layer that has
     the box's symmetries exactly. The units see standardised inputs through fixed weights, which are
     spread evenly enough to describe their joint distribution. Only their read-out is learned.
     """
-    x = np.stack(inputs).reshape(len(inputs), -1)
-    means = x.mean(axis=1, dtype=float)
-    x -= means[:, None].astype(np.float32)
-    spreads = np.sqrt(np.square(x).mean(axis=1).astype(float) + _TINY)
+    xp = library(inputs[0])
+    x = xp.stack(inputs).reshape(len(inputs), -1)
+    means = x.mean(axis=1, dtype=xp.float64)
+    x -= xp.asarray(means[:, None], dtype=xp.float32)
+    spreads = np.sqrt(on_host(xp.square(x).mean(axis=1)).astype(float) + _TINY)
     weights = _unit_weights(len(x))
-    units = _mean_units(x, (weights[:, 1:] / spreads).astype(np.float32), weights[:, 0].copy())
+    units = mean_units(x, (weights[:, 1:] / spreads).astype(np.float32), weights[:, 0].copy())
     # The read-out is linear, and only the data can say which power of a spread suits it.
     powers = [np.log(spreads), spreads, spreads**2]
-    return np.concatenate([np.arcsinh(means).round(5), *powers, units])  # δ's mean is just 0
+    levels = np.arcsinh(on_host(means)).round(5)  # δ's mean is just 0
+    return np.concatenate([levels, *powers, units])
 
 
 @lru_cache
@@ -100,9 +103,14 @@ def _unit_weights(inputs: int) -> np.ndarray:
     return (ndtri(levels) * scales).astype(np.float32)
 
 
+@singledispatch
+def mean_units(x: Grid, weights: np.ndarray, biases: np.ndarray) -> np.ndarray:
+    """The mean over cells of ReLU(weights · x + biases), for inputs x (4 C, cells)."""
+    return _mean_units(x, weights, biases)
+
+
 @njit(cache=True, nogil=True, fastmath=True)
 def _mean_units(x: np.ndarray, weights: np.ndarray, biases: np.ndarray) -> np.ndarray:
-    """The mean over cells of ReLU(weights · x + biases), for inputs x (4 C, cells)."""
     sums, line = np.zeros(len(weights)), np.empty(_BLOCK, np.float32)
     for start in range(0, x.shape[1], _BLOCK):
         end = min(start + _BLOCK, x.shape[1])

@@ -16,8 +16,9 @@ from credibly.estimators.recalibration import Unseen, recalibrate
 from credibly.estimators.settings import MOST_FOLDS, Settings
 from credibly.estimators.targets import TargetCoder, tie_cells
 from credibly.files import PathLike
+from credibly.nn.devices import pick_device
 from credibly.nn.network import Network
-from credibly.nn.training import Task, Trainer, pick_device
+from credibly.nn.training import Task, Trainer
 from credibly.posterior import Support
 
 MOST_UNSEEN = 4000
@@ -57,8 +58,8 @@ class Fitting:
         u, log_slopes, weights = (torch.tensor(array).float() for array in values)
         rows = torch.tensor(self.training), torch.tensor(self.validation)
         network = self.build(settings, targets, self.inputs.shape)
-        network.to(pick_device(self.device, heavy=bool(network.encoders)))
-        task = Task(self.inputs, u, log_slopes, weights, *rows)
+        network.to(device := pick_device(self.device, heavy=bool(network.encoders)))
+        task = Task(self.inputs.feed(device, keep=True), u, log_slopes, weights, *rows)
         trainer = Trainer(network, task, settings.recipe, self.seed, until)
         data = [coder_state(self.inputs.coder), self.inputs.features]
         resumed = train(trainer, self.checkpoint, data)

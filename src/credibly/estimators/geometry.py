@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from credibly.cosmo.arrays import Grid, library
 from credibly.cosmo.filters import cropped_grid, low_pass
 from credibly.cosmo.spectrum import SMALLEST_GRID
 from credibly.data.fields import Cube, Fields
@@ -78,12 +79,12 @@ class Convention:
         elif self.unit != 1:
             values /= np.float32(self.unit)
 
-    def log(self, values: Cube) -> Cube | None:
+    def log(self, values: Grid) -> Grid | None:
         """The logarithm of a converted density; None if the values are none."""
         if self.kind == "signed":
             return None
-        density = values + np.float32(self.kind == "overdensity")
-        return np.log(np.maximum(density, FLOORS[self.kind], out=density), out=density)
+        density, xp = values + float(self.kind == "overdensity"), library(values)
+        return xp.log(xp.clip(density, FLOORS[self.kind], None, out=density), out=density)
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ class Geometry:
             own.convert(values, f"channel {channel} of {name}" if len(example) > 1 else name)
         return np.stack([low_pass(x, self.cut) for x in example]) if self.cut else example
 
-    def logs(self, example: Cube) -> list[Cube | None]:
+    def logs(self, example: Grid) -> list[Grid | None]:
         return [own.log(x) for own, x in zip(self.conventions, example, strict=True)]
 
     def state(self) -> dict[str, Any]:

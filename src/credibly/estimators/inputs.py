@@ -1,7 +1,7 @@
 """Every kind of input, ready for a network."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, final
@@ -17,13 +17,15 @@ from credibly.estimators.columns import TableCoder
 from credibly.estimators.cubes import CubeCoder
 from credibly.estimators.encoders import ENCODERS
 from credibly.estimators.examples import Rows
+from credibly.estimators.feeding import Feed
 from credibly.estimators.geometry import Geometry, is_fields
 from credibly.estimators.measuring import measure
 from credibly.estimators.recipes import spectrum_size
 from credibly.estimators.settings import Settings
 from credibly.estimators.spectra import SummaryCoder
+from credibly.nn.devices import pick_device
 from credibly.nn.network import Network
-from credibly.nn.training import encode, pick_device
+from credibly.nn.training import encode
 from credibly.parallel import each, on_cluster
 from credibly.posterior import Array
 
@@ -69,16 +71,16 @@ class Inputs:
             inputs = cls.of(X, TableCoder.fit(X, rows, y))
             _check_room(len(y), inputs.shape[0], f"{len(y):,} rows")
             return inputs
-        unfitted = cls(coder, np.empty(0), None, coder.measure(X), _origin(X))
-        return unfitted.refitted(y, rows)
+        measured = coder.measure(X, options.get("device"))
+        return cls(coder, np.empty(0), None, measured, _origin(X)).refitted(y, rows)
 
     @classmethod
-    def of(cls, X: Any, coder: Coder) -> "Inputs":
+    def of(cls, X: Any, coder: Coder, device: str | None = None) -> "Inputs":
         if isinstance(coder, CubeCoder):
             fields = coder.geometry.admit(X)
             return cls(coder, np.empty((len(fields), 0)), fields, origin=fields.origin)
         if isinstance(coder, SummaryCoder):
-            measured = coder.measure(X)
+            measured = coder.measure(X, device)
             return cls(coder, coder.compress(measured), None, measured, _origin(X))
         if is_fields(X):
             raise InputError("the model was fitted to a table, but X holds fields")
@@ -111,12 +113,19 @@ class Inputs:
         if not network.encoders:
             return torch.from_numpy(self.features[rows])[None]
         size = settings.recipe.batch_size
-        if on_cluster():
-            work = partial(encode, network, self, size=size)
-            return torch.cat(list(each(work, torch.tensor(rows).split(size), "Encoding")), 1)
+        if not on_cluster():
+            return self._encode(network, size, device, torch.tensor(rows))
+        work = partial(self._encode, network, size, device or "cpu")
+        return torch.cat(list(each(work, torch.tensor(rows).split(size), "Encoding")), 1)
+
+    def _encode(self, network: Network, size: int, device: str | None, rows: Tensor) -> Tensor:
         if (chosen := pick_device(device, heavy=True)).type != "cpu":
             network = copy.deepcopy(network).to(chosen)
-        return encode(network, self, torch.tensor(rows), size)
+        return encode(network, self.feed(chosen, keep=False), rows, size)
+
+    def feed(self, device: torch.device, keep: bool) -> Callable[[Tensor], Tensor]:
+        """The quickest source of batches for this device. `keep` them if they will be reused."""
+        return self if self.fields is None or device.type != "cuda" else Feed(self, device, keep)
 
     def __call__(self, rows: Tensor) -> Tensor:
         """The float32 inputs of some rows."""

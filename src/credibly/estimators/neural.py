@@ -34,9 +34,9 @@ from credibly.estimators.settings import Settings, choose, chosen_options
 from credibly.estimators.spectra import SummaryCoder
 from credibly.estimators.targets import TargetCoder
 from credibly.files import PathLike
+from credibly.nn.devices import seeded
 from credibly.nn.layers import kl_divergence
 from credibly.nn.network import HEADS, Network
-from credibly.nn.training import seeded
 from credibly.parallel import allowance
 from credibly.posterior import Array, Bounds, Posterior, Support
 
@@ -73,7 +73,7 @@ class NeuralRegressor(ProbabilisticRegressor):
         folds: how many times, up to 4, to fit again without a quarter of the training rows, so
             that those recalibrate too. By default enough to have 600 unseen rows.
         draws: how many sets of Bayesian weights make up a prediction.
-        device: a torch device. By default encoders run on a GPU if there is one.
+        device: a torch device. By default a GPU, if there is one, takes the work that gains by it.
         checkpoint: a folder in which training keeps its state. The same fit resumes from it.
         random_state: the one seed of the split, the training and the weight draws.
 
@@ -184,7 +184,7 @@ class NeuralRegressor(ProbabilisticRegressor):
         inputs like these are the familiar ones. Another call replaces the correction.
         """
         check_is_fitted(self)
-        inputs = Inputs.of(X, self.coder_)
+        inputs = self._inputs(X)
         widths: Any = self.first_widths_ or {
             "widen": self.targets_.widen,
             "tail": self.targets_.tail,
@@ -208,7 +208,7 @@ class NeuralRegressor(ProbabilisticRegressor):
     def predict_posterior(self, X: Any) -> Posterior:
         """The distribution of the targets for each input. The encoder runs now, once an input."""
         check_is_fitted(self)
-        inputs, names = Inputs.of(X, self.coder_), list(self.target_names_)
+        inputs, names = self._inputs(X), list(self.target_names_)
         source, rows = self._predictive(inputs), np.arange(len(inputs.features))
         strangeness, notes = self.familiar_.judge(inputs, X)
         bounds = self.targets_.support.bounds(names)
@@ -223,7 +223,7 @@ class NeuralRegressor(ProbabilisticRegressor):
         check_is_fitted(self)
         if self.settings_.architecture.weights == "point":
             raise UnavailableError("point weights have no ELBO")
-        source, network = self._predictive(Inputs.of(X, self.coder_)), self.network_
+        source, network = self._predictive(self._inputs(X)), self.network_
         truth = self._aligned(source, y)
         with seeded(self.seed_), torch.no_grad():
             kl = np.mean([kl_divergence(network).item() for _ in range(64)]) / network.members
@@ -250,6 +250,9 @@ class NeuralRegressor(ProbabilisticRegressor):
                 encoders = [copy.deepcopy(self.encoder).cpu() for _ in range(plan.members)]
             head = HEADS[plan.head](plan, len(floor), floor)
             return Network(plan, head, shape, encoders, self._numeric).float()
+
+    def _inputs(self, X: Any) -> Inputs:
+        return Inputs.of(X, self.coder_, self.device)
 
     def _aligned(self, source: Predictive, y: Any) -> Array:
         rows = np.arange(source.features.shape[1])

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from credibly.estimators.examples import Rows
 from credibly.estimators.targets import TargetCoder
+from credibly.nn.devices import seeded
 from credibly.nn.heads import Placement
 from credibly.nn.network import Network, Weights
-from credibly.nn.training import seeded
 from credibly.posterior import Array, Distribution
 
 

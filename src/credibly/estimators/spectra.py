@@ -50,10 +50,10 @@ class SummaryCoder:
         names = [str(name) for name in X] if isinstance(X, pd.DataFrame) else None
         return cls(recipe, None, kept, names)
 
-    def measure(self, X: Any) -> Array:
+    def measure(self, X: Any, device: str | None) -> Array:
         """The summaries (n, p)."""
         if self.geometry is not None:
-            return measure(self.geometry.admit(X), self.geometry, self.recipe)
+            return measure(self.geometry.admit(X), self.geometry, self.recipe, device)
         if self.names and isinstance(X, pd.DataFrame):
             X = select_columns(X.rename(columns=str), self.names)
         power = _as_spectra(X)

@@ -25,7 +25,8 @@ def augment(cubes: Tensor, shifts: bool = True) -> Tensor:
         moved = empty(*cubes.shape)
         over_batch(_gather, [cubes.contiguous(), _draw_offsets(cubes, side + 1, shifts), moved])
         return moved
-    index, *others = _draw_offsets(cubes, side, shifts).to(cubes.device).unbind(1)
+    drawn = _draw_offsets(cubes, side, shifts).to(cubes.device, non_blocking=cubes.is_cuda)
+    index, *others = drawn.unbind(1)
     for offsets in others:
         index = (index[:, :, None] + offsets[:, None, :]).flatten(1)
     flat = cubes.flatten(2)

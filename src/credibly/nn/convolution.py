@@ -36,8 +36,9 @@ class Convolution(nn.Module):
             weight = self.weight.permute(3, 2, 0, 1).contiguous()
             return F.conv2d(x.contiguous(), weight, None, stride, self.size // 2)
         if not applies(x):
-            weight = self.weight.permute(4, 3, 0, 1, 2).contiguous(
-                memory_format=torch.channels_last_3d
+            weight = self.weight.permute(4, 3, 0, 1, 2)
+            weight = weight.to(
+                working_dtype(weight), copy=True, memory_format=torch.channels_last_3d
             )
             return F.conv3d(x, weight, None, stride, self.size // 2)
         x = x.movedim(1, -1)
@@ -48,6 +49,12 @@ class Convolution(nn.Module):
         else:
             y = winograd.convolve(x, self.weight, stride, stride)
         return y.movedim(-1, 1)
+
+
+def working_dtype(x: Tensor) -> torch.dtype:
+    """What autocast would make of x. Casting it during a copy that is due anyway saves a pass."""
+    cast = x.is_cuda and x.dtype == torch.float32 and torch.is_autocast_enabled("cuda")
+    return torch.get_autocast_dtype("cuda") if cast else x.dtype
 
 
 def _tap_by_tap(x: Tensor, weight: Tensor, stride: int) -> Tensor:

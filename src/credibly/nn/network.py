@@ -123,6 +123,14 @@ class Network(nn.Module):
             layers[-1].get_parameter("bias").add_(head.initial_outputs())
         self.layers = nn.ModuleList(layers)
 
+    @property
+    def replayable(self) -> bool:
+        """Whether a step is sure to launch the same kernels each time, as a CUDA graph needs.
+
+        An encoder says so itself, since others may branch on values or draw from NumPy.
+        """
+        return all(vars(type(encoder)).get("replayable", False) for encoder in self.encoders)
+
     def encode(self, inputs: Tensor) -> Tensor:
         """Run the encoders on one batch (B, ...). Features may come as a batch each, (M, B, F)."""
         if not self.encoders:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.nn import functional as F
 
 from credibly.errors import InputError
 from credibly.nn.kernels import applies, empty, over_batch
@@ -22,11 +23,26 @@ def batch_norm(channels: int, dimensions: int = 3, affine: bool = True) -> Norm:
 
 def norm_relu(norm: Norm, x: Tensor) -> Tensor:
     """ReLU(norm(x)). For cubes on the CPU, it reads and writes memory half as often."""
+    if x.is_cuda and x.ndim == 5:
+        return flat_norm(norm, x.flatten(2, 3)).relu_().unflatten(2, x.shape[2:4])
     if not (norm.training and x.ndim == 5 and applies(x)):
         return norm(x).relu_()
     x = x.movedim(1, -1).contiguous()
     mean, scale = standardiser(norm, moments(x), x.shape[:-1].numel())
     return _NormReLU.apply(x, mean, scale, norm.weight, norm.bias).movedim(-1, 1)
+
+
+def flat_norm(norm: Any, x: Tensor) -> Tensor:
+    """norm(x) for cubes seen as maps: torch's quick channels-last kernels want four axes."""
+    rate = _count_batch(norm) if norm.training else 0.0
+    state = norm.running_mean, norm.running_var, norm.weight, norm.bias
+    return F.batch_norm(x, *state, norm.training, rate, norm.eps)
+
+
+def _count_batch(norm: Any) -> float:
+    """Note one more batch, and give its weight in the running statistics."""
+    norm.num_batches_tracked += 1
+    return 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
 
 
 def moments(x: Tensor) -> Tensor:
@@ -44,8 +60,7 @@ def standardiser(norm: Any, batch: Tensor, count: int) -> tuple[Tensor, Tensor]:
         if count < 2:
             raise InputError("training on cubes this small needs at least two of them in a batch")
         mean, variance = batch[0].float(), (batch[1] - batch[0] ** 2).clamp(min=0).float()
-        norm.num_batches_tracked += 1
-        rate = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
+        rate = _count_batch(norm)
         norm.running_mean.lerp_(mean.detach(), rate)
         norm.running_var.lerp_(variance.detach() * (count / (count - 1)), rate)
     return mean, (variance + norm.eps).rsqrt()

@@ -28,7 +28,7 @@ class AdamW:
             for name, p in self.parameters.items()
         }
 
-    def descend(self, loss: Tensor, rate: float) -> None:
+    def descend(self, loss: Tensor, rate: Tensor | float) -> None:
         """Take one step down the gradient of `loss`."""
         loss.backward()
         used = {name: p for name, p in self.parameters.items() if p.grad is not None}
@@ -48,7 +48,9 @@ class AdamW:
             parameter.grad = None
 
     @torch.no_grad()
-    def _update(self, names: list[str], rate: float, decay: float, divisor: Tensor | None) -> None:
+    def _update(
+        self, names: list[str], rate: Tensor | float, decay: float, divisor: Tensor | None
+    ) -> None:
         parameters: list[Tensor] = [self.parameters[name] for name in names]
         first, second, steps = ([self.moments[name][k] for name in names] for k in range(3))
         adamw(

@@ -37,7 +37,8 @@ def replicate(work: Callable[[], Any]) -> None:
         return
     if gpus := torch.cuda.device_count():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
-    dist.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=PATIENCE)
+    own_gpu = gpus >= int(os.environ["LOCAL_WORLD_SIZE"])  # NCCL refuses to share one
+    dist.init_process_group("cpu:gloo,cuda:nccl" if own_gpu else "gloo", timeout=PATIENCE)
     PLACE.rank, PLACE.size = dist.get_rank(), dist.get_world_size()
     try:
         if PLACE.leads:

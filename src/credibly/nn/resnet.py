@@ -10,6 +10,8 @@ from credibly.nn.convolution import Convolution
 from credibly.nn.norm import batch_norm, norm_relu
 from credibly.nn.stem import Stem
 
+PARTS = ("stem", "stage1", "stage2", "stage3", "stage4")
+
 
 class Unit(nn.Module):
     """conv₂(ReLU(BN(conv₁(p)))) + shortcut, with p = ReLU(BN(x)).
@@ -40,6 +42,8 @@ class ResNet18(nn.Module):
     It picks the fastest method for the device by itself, and its state does not depend on that.
     """
 
+    replayable = True
+
     def __init__(self, channels: int = 1, width: int = 64, dimensions: int = 3) -> None:
         super().__init__()
         if channels < 1 or width < 1:
@@ -58,11 +62,12 @@ class ResNet18(nn.Module):
         if cubes.shape[1:] != (self.channels, *cubes.shape[-1:] * self.dimensions):
             sides = ", N" * self.dimensions
             raise InputError(f"expected (B, {self.channels}{sides}), not {tuple(cubes.shape)}")
-        x = self.stem(cubes)
-        half = self.training and self.dimensions == 3 and _bfloat16_pays(cubes)
-        with torch.autocast(cubes.device.type, torch.bfloat16) if half else nullcontext():
-            x = self.stage2(self.stage1(x))
-        x = self.stage4(self.stage3(x.to(cubes.dtype)))
+        x, halved = cubes, _in_bfloat16(cubes) if self.training else ()
+        for name in PARTS:
+            half = torch.autocast(x.device.type, torch.bfloat16) if name in halved else None
+            with half or nullcontext():
+                x = getattr(self, name)(x if half else x.to(cubes.dtype))
+        x = x.to(cubes.dtype)
         return norm_relu(self.norm, x).mean(tuple(range(2, x.ndim)))
 
 
@@ -71,14 +76,15 @@ def _stage(inputs: int, outputs: int, stride: int, dimensions: int) -> nn.Sequen
     return nn.Sequential(first, Unit(outputs, outputs, dimensions=dimensions))
 
 
-def _bfloat16_pays(cubes: Tensor) -> bool:
-    """Whether to train the first two stages in bfloat16.
+def _in_bfloat16(cubes: Tensor) -> tuple[str, ...]:
+    """The parts that gain by training in bfloat16.
 
     On a CPU that takes AMX: AVX-512's bfloat16 at most doubles the rate, and Winograd does better.
-    Small grids stay in float32, since oneDNN has returned non-finite bfloat16 gradients on them.
+    Small grids stay in float32 there, since oneDNN has returned non-finite gradients on them.
     """
-    if cubes.shape[-1] < 64 or cubes.dtype != torch.float32:
-        return False
+    if cubes.dtype != torch.float32:
+        return ()
     if cubes.is_cuda:
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return cubes.is_cpu and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+        return PARTS if torch.cuda.is_bf16_supported(including_emulation=False) else ()
+    large = cubes.is_cpu and cubes.ndim == 5 and cubes.shape[-1] >= 64
+    return PARTS[1:3] if large and torch.cpu.get_capabilities().get("amx_bf16") else ()

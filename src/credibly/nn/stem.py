@@ -10,9 +10,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from credibly.nn import winograd
-from credibly.nn.convolution import Convolution
+from credibly.nn.convolution import Convolution, working_dtype
 from credibly.nn.kernels import applies, empty, over_batch
-from credibly.nn.norm import batch_norm, moments, standardiser
+from credibly.nn.norm import batch_norm, flat_norm, moments, standardiser
 
 
 class Stem(nn.Module):
@@ -29,6 +29,8 @@ class Stem(nn.Module):
         if x.ndim == 4:
             x = self.conv(self.input_norm(x) + self.shift.view(-1, 1, 1))
             return F.max_pool2d(self.norm(x).relu(), 3, 2, 1)
+        if x.is_cuda and x.dtype == torch.float32 and not x.requires_grad:
+            return self._on_gpu(x)
         if x.requires_grad or not applies(x):
             x = self.conv(self.input_norm(x) + self.shift.view(-1, 1, 1, 1))
             return F.max_pool3d(self.norm(x).relu(), 3, 2, 1)
@@ -42,6 +44,21 @@ class Stem(nn.Module):
         out = torch.addcmul(self.norm.bias - mean * scale, pooled, scale * sign)
         return out.relu_().movedim(-1, 1)
 
+    def _on_gpu(self, x: Tensor) -> Tensor:
+        """Tensor cores need many channels. With 2 × 2 × 8 voxels as those, 4 × 4 taps remain."""
+        count, _, side, _, _ = x.shape
+        x, weight = x.movedim(1, -1), self.conv.weight
+        variance, mean = torch.var_mean(x, (0, 1, 2, 3), correction=0)
+        batch = torch.stack([mean.double(), variance + mean.double().square()])
+        mean, scale = standardiser(self.input_norm, batch, count * side**3)
+        x = torch.addcmul(self.shift.detach(), x - mean, scale).to(working_dtype(x))
+        x = F.pad(x, (0, 0, *(4, 2 + side % 2) * 3)).unfold(1, 2, 2).unfold(2, 2, 2).unfold(3, 8, 2)
+        kernel = F.pad(weight, (0, 0, 0, 0, *(1, 0) * 3)).view(4, 2, 4, 2, 8, *weight.shape[3:])
+        kernel = kernel.permute(6, 0, 2, 5, 1, 3, 4).flatten(3)[:, :, :, None]
+        y = F.conv3d(x.flatten(4).movedim(-1, 1), kernel.movedim(-1, 1)).movedim(1, -1)
+        y = _ShiftGradient.apply(y, self.shift, weight.detach(), side)
+        return _pool_by_axes(flat_norm(self.norm, y.flatten(0, 1).movedim(-1, 1)), count).relu()
+
     def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         """With 2 × 2 voxels folded into channels, the kernel is 4 × 4 × 7, of stride 1 × 1 × 2."""
         count, side, _, _, channels = x.shape
@@ -53,6 +70,16 @@ class Stem(nn.Module):
         return _ShiftGradient.apply(y, self.shift, weight.detach(), side)
 
 
+def _pool_by_axes(planes: Tensor, count: int) -> Tensor:
+    """The 3³ max-pool of stride 2 of `count` cubes, given as planes (count · N, C, N, N).
+
+    On a GPU, torch's own has gradients that differ from run to run.
+    """
+    pooled = F.max_pool2d(planes, 3, 2, 1).movedim(1, -1)
+    lines = pooled.reshape(count, len(pooled) // count, -1, pooled.shape[-1]).movedim(-1, 1)
+    return F.max_pool2d(lines, (3, 1), (2, 1), (1, 0)).unflatten(3, pooled.shape[1:3])
+
+
 class _ShiftGradient(torch.autograd.Function):
     """Passes y on, and finds the gradient of the input's shift without that of the input.
 
@@ -61,13 +88,13 @@ class _ShiftGradient(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, y: Tensor, shift: Tensor, weight: Tensor, side: int) -> Tensor:
-        ctx.save_for_backward(weight, F.pad(y.new_ones(side), (3, 3)).unfold(0, 7, 2))
+        ctx.save_for_backward(weight, F.pad(weight.new_ones(side), (3, 3)).unfold(0, 7, 2))
         return y.view_as(y)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         weight, inside = ctx.saved_tensors
-        sums = (dy.new_ones(len(dy)) @ dy.flatten(1)).view(dy.shape[1:])
+        sums = (dy.new_ones(len(dy)) @ dy.flatten(1)).view(dy.shape[1:]).to(weight.dtype)
         for _ in range(3):
             sums = torch.tensordot(sums, inside, ([0], [0]))
         return dy, torch.einsum("opqr,pqrio->i", sums, weight), None, None

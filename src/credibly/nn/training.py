@@ -1,11 +1,11 @@
 """The one training loop."""
 
 import math
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, final
 
 import torch
@@ -15,9 +15,11 @@ from torch.optim.swa_utils import update_bn
 from credibly.errors import InputError, TrainingError
 from credibly.nn import replicas
 from credibly.nn.augment import augment
+from credibly.nn.devices import seeded, within_memory
 from credibly.nn.layers import kl_divergence
 from credibly.nn.network import Network
 from credibly.nn.optimiser import AdamW
+from credibly.nn.replay import Replayed
 from credibly.ranks import PLACE
 
 VALIDATION_DRAWS = 16
@@ -29,7 +31,6 @@ TIE = 0.3
 VARIANCE_RATE = 0.02
 """The least peak rate of the weights' variances in one cycle. They start at e⁻⁶, and at a ResNet's
 rate a short run would end with them still there, as point weights in all but name."""
-_SEEDING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -90,56 +91,47 @@ class Progress:
     kept_epoch: int = 0
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Make torch's default generators follow `seed` in the block, and restore them after it."""
-    gpus = [device] if device is not None and device.type == "cuda" else []
-    exact = torch.backends.cudnn.flags(enabled=True, deterministic=True) if gpus else nullcontext()
-    with _SEEDING, torch.random.fork_rng(gpus), exact:
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
-
-
-def pick_device(asked: str | None, heavy: bool) -> torch.device:
-    """The device asked for; else a GPU, if there is one and the work is heavy enough to gain."""
-    if asked is None:
-        return torch.device("cuda" if heavy and torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=asked).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(f"the device {asked!r} is not available") from error
-
-
 def negative_elbo(
-    network: Network, inputs: Tensor, targets: Tensor, weights: Tensor, beta: float, count: int
+    network: Network,
+    inputs: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    beta: Tensor | float | None,
+    count: int,
 ) -> Tensor:
-    """The batch's mean NLL + β KL / N, averaged over the members; N = `count` examples in all."""
+    """The batch's mean NLL + β KL / N, averaged over the members; N = `count` examples in all.
+
+    With no β the KL term is not even computed.
+    """
     log_prob = network.head.log_prob(network(network.encode(inputs)), targets)
-    penalty = beta * kl_divergence(network) / (count * network.members) if beta else 0.0
+    penalty = 0.0 if beta is None else beta * kl_divergence(network) / (count * network.members)
     return penalty - (weights * log_prob).mean()
 
 
 class _Loss(nn.Module):
     """`negative_elbo` as a module, since DDP must see the KL term in its forward pass."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, count: int) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.count = network, count
 
     def forward(self, *arguments: Any) -> Tensor:
-        return negative_elbo(self.network, *arguments)
+        return negative_elbo(self.network, *arguments, self.count)  # type: ignore[call-arg]
+
+
+def _descend(loss: nn.Module, optimiser: AdamW, rate: Tensor | float, *batch: Any) -> Tensor:
+    value = loss(*batch)
+    optimiser.descend(value, rate)
+    return value.detach()
 
 
 @torch.no_grad()
 def encode(network: Network, inputs: Callable[[Tensor], Tensor], rows: Tensor, size: int) -> Tensor:
     """Features (M, n, F) on the CPU, from batches of `size` in evaluation mode."""
     device = next(network.eval().parameters()).device
-    return torch.cat(
-        [network.encode(inputs(part).to(device)).cpu() for part in rows.split(size)], 1
-    )
+    with within_memory(f"a batch of {size}", "fit with a lower batch_size"):
+        parts = [network.encode(inputs(part).to(device)) for part in rows.split(size)]
+    return torch.cat(parts, 1).cpu()
 
 
 @final
@@ -161,7 +153,10 @@ class Trainer:
         self.progress, self.until = Progress(recipe.learning_rate), until
         self.batches = self._count_batches(len(task.training))
         self._check_same_fit()
-        self.loss = replicas.data_parallel(_Loss(network))
+        loss = replicas.data_parallel(_Loss(network, len(task.training)))
+        self.descend: Callable[..., Tensor] = partial(_descend, loss, self.optimiser)
+        if self.device.type == "cuda" and PLACE.size == 1 and network.replayable:
+            self.descend = Replayed(self.descend, self.device)
 
     @property
     def done(self) -> bool:
@@ -177,7 +172,8 @@ class Trainer:
         beta = min(1.0, epoch / recipe.warm_up) if recipe.warm_up else 1.0
         total = torch.zeros((), device=self.device)
         self.network.train()
-        with seeded(self.seed + epoch, self.device), torch.enable_grad():
+        room = within_memory(f"a batch of {recipe.batch_size}", "lower batch_size")
+        with seeded(self.seed + epoch, self.device), torch.enable_grad(), room:
             batches = self._shuffled()
             with self._own_noise():
                 for step, rows in enumerate(batches, epoch * self.batches):
@@ -252,17 +248,19 @@ class Trainer:
         steps = self.recipe.epochs * self.batches
         return self.progress.rate * min(1, (step + 1) / min(20, steps / 5)) * (1 - step / steps)
 
+    def _sent(self, values: Tensor) -> Tensor:
+        """To the device, without waiting for the last step to end."""
+        return values.to(self.device, non_blocking=self.device.type == "cuda")
+
     def _inputs(self, rows: Tensor) -> Tensor:
-        inputs = self.task.inputs(rows).to(self.device)
+        inputs = self._sent(self.task.inputs(rows))
         return augment(inputs) if self.recipe.augment else inputs
 
     def _step(self, rows: Tensor, beta: float, rate: float) -> Tensor:
         """Every process adds the whole KL term, and DDP averages: so it counts once."""
         task, (rows, share) = self.task, replicas.own_part(rows)
-        targets, weights = task.targets[rows].to(self.device), task.weights[rows].to(self.device)
-        loss = self.loss(self._inputs(rows), targets, share * weights, beta, len(task.training))
-        self.optimiser.descend(loss, rate)
-        return loss.detach()
+        targets, weights = self._sent(task.targets[rows]), self._sent(share * task.weights[rows])
+        return self.descend(rate, self._inputs(rows), targets, weights, beta or None)
 
     def _refresh_norms(self, count: int) -> None:
         """Measure BatchNorm's statistics anew: running averages lag the weights in short runs."""

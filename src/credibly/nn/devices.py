@@ -1,0 +1,48 @@
+"""Choosing a device, seeding it, and running out of its memory."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import torch
+
+from credibly.errors import InputError
+
+_SEEDING = threading.RLock()
+
+
+def pick_device(asked: str | None, heavy: bool) -> torch.device:
+    """The device asked for; else a GPU, if there is one and the work is heavy enough to gain.
+
+    A GPU comes with its index, so that it means the same in every thread.
+    """
+    if asked is None:
+        asked = "cuda" if heavy and torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=asked).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(f"the device {asked!r} is not available") from error
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Make torch's default generators follow `seed` in the block, and restore them after it."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    exact = torch.backends.cudnn.flags(enabled=True, deterministic=True) if gpus else nullcontext()
+    with _SEEDING, torch.random.fork_rng(gpus), exact:
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def within_memory(work: str, cure: str) -> Iterator[None]:
+    """Replace torch's page on a full GPU with one line."""
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise MemoryError(
+            f"the GPU has too little free memory for {work}; {cure}, or choose the device cpu"
+        ) from None
