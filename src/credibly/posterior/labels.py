@@ -1,5 +1,7 @@
 """Targets' names as mathematics, for GetDist, figures and LaTeX tables."""
 
+import unicodedata
+
 from rich.cells import cell_len, set_cell_size
 
 SYMBOLS = {
@@ -27,12 +29,23 @@ ESCAPES = str.maketrans(
     | {"#": r"{\sharp}", "!": "."}  # in GetDist's files, these are a comment and a backslash
     | {letter: rf"{{\{name}}}" for letter, name in GREEK.items()}
 )
+SIGNS = dict(
+    zip(
+        "≤≥≠≈√∞☉⊙∆∑ħℓςϕϵ",
+        "leq geq neq approx surd infty odot odot Delta Sigma hbar ell varsigma phi epsilon".split(),  # noqa: SIM905
+        strict=True,
+    )
+)
+"""Signs that pdfLaTeX has only in mathematics."""
 TEXT_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "_{}%$#&"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"±": r"$\pm$", "²": "$^2$"}
-    | {letter: rf"$\{name}$" for letter, name in GREEK.items()}
+    | {"±": r"$\pm$", "−": "$-$", "′": "$'$", '"': "{''}"}
+    | {small: f"$^{sign}$" for small, sign in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-", strict=True)}
+    | {small: f"$_{digit}$" for digit, small in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΥΧο", "ABEZHIKMNOPTYXo", strict=True))
+    | {letter: rf"$\{name}$" for letter, name in (GREEK | SIGNS).items()}
 )
 LONGEST = 26
 """The most characters of a name that fit in a figure's panel; a wide one counts twice."""
@@ -47,7 +60,7 @@ def latex_label(text: str) -> str:
     """A cosmological parameter's symbol, or else the text escaped for a LaTeX document."""
     if text in SYMBOLS:
         return f"${SYMBOLS[text]}$"
-    escaped = one_line(text).translate(TEXT_ESCAPES)
+    escaped = unicodedata.normalize("NFC", one_line(text)).translate(TEXT_ESCAPES)
     return "{}" + escaped if escaped[:1] in ("[", "*") else escaped  # else \\ takes it as an option
 
 
