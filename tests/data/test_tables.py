@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from credibly.data import read_table, write_table
+from credibly.data import delimited, lines, read_table, write_table
 from credibly.errors import InputError
 
 CLEAN = "site,day,dose,y\nNew York,2024-01-31,-1.5,1200\nZürich,2024-02-01,,7\nOslo,,0.25,8\n"
@@ -51,6 +51,8 @@ SAME = {
     "missing spelled": CLEAN.replace("01,,", "01,#N/A,").replace("Oslo,,", "Oslo,NULL,"),
     "decomposed accent": CLEAN.replace("ü", "u\u0308"),
     "minus sign": CLEAN.replace("-1.5", "−15e-1"),
+    "wide digits": CLEAN.replace("1200", "１２００"),
+    "signed nan": CLEAN.replace("01,,", "01,+nan,").replace("Oslo,,", "Oslo,NaT,"),
     "day first": dated("31/01/2024", "01/02/2024"),
     "month first": dated("1/31/24", "2/1/24 12:00 AM"),
     "dotted": dated("31.01.2024", "1.2.2024"),
@@ -64,6 +66,14 @@ REFUSED = {
     "x,y\n1,2\n#DIV/0!,4\n5,6\n": "row 2.*column 'x'.*#DIV/0!",
     "x,y\n1,2\ninf,4\n": "row 2.*column 'x'.*'inf'",
     "x,y\n1,2\n1e999,4\n": "row 2.*column 'x'.*too large",
+    "x,y\n1,2\nnan(1),4\n3,4\n": r"row 2.*'nan\(1\)' is not a number",
+    'x,y\n"a\nb",1\n"c\n\nd",2\ne,?!\n': r"row 3 \(line 7\), column 'y'",
+    'x,y\n "a\nb",1\n  \nc,2\ne,?!\n': r"row 3 \(line 6\), column 'y'",
+    'x,y\n1,2\n"3"4,5\n': "line 3: check the quotes",
+    'x,y\n1,2\n3\n"4,5\n6,7\n': "line 3 has 1 field",
+    "x,y\n2024-01-01,1\n2024-01-02,1\n2024-01-03 12,2\n": "row 3.*is not a date",
+    "x\ty\n1,234\t１\n5\t2\n": "'1,234' is ambiguous",
+    "x\ty\n1,234\t1\n５\t2\n": "'1,234' is ambiguous",
     "x,y\n-,-\n1,2\n": "line 2 is a rule or a row of units",
     "x,y\nkg,m\n1,2\n3,4\n": "row 1.*'kg' is not a number",
     "x,y\n" + "".join(f"${i}.50,1\n" for i in range(12)): r"row 1.*'\$0.50' is not a number",
@@ -110,6 +120,39 @@ def test_every_way_of_saving_gives_the_clean_result(read, variant):
 def test_a_refusal_names_the_cause(read, content):
     with pytest.raises(InputError, match=REFUSED[content]):
         read(content)
+
+
+def test_nothing_depends_on_where_a_block_ends(read, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK", 7)
+    monkeypatch.setattr(delimited, "_BLOCK", 60)
+    for variant in ("crlf", "decomposed accent", "decimal commas", "quoted", "empty rows"):
+        pd.testing.assert_frame_equal(read(SAME[variant]), EXPECTED)
+    assert read("x,y\n" + '"a\n\n\nb",1\n' * 50).x.tolist() == ["a\n\n\nb"] * 50
+    with pytest.raises(InputError, match="line 5 holds a NUL"):
+        read(CLEAN + "Rome,,\0,1\n")
+    with pytest.raises(InputError, match="a row past the limit"):
+        read(CLEAN + "R" * 200 + ",,1,1\n")
+
+
+def test_an_overlong_cell_is_refused_far_down(read):
+    with pytest.raises(InputError, match=r"line 302: .*131072"):
+        read("x,y\n" + "a,1\n" * 300 + "a" * 131_073 + ",1\n")
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_every_bit_of_a_number_is_read(read, mark):
+    rng = np.random.default_rng(0)
+    numbers = (rng.normal(size=2000) * 10.0 ** rng.integers(-320, 300, 2000)).tolist()
+    content = "x;y\n" + "".join(f"{number!r};1\n" for number in numbers)
+    assert read(content.replace(".", mark)).x.tolist() == numbers
+
+
+def test_a_late_cell_settles_or_breaks_its_column(read):
+    start = "x;y\n" + "1.234;1\n" * 300
+    assert read(start + "0.5;1\n").x[0] == 1.234
+    assert read(start + "0,5;1\n").x[0] == 1234
+    with pytest.raises(InputError, match=r"row 302.*'oops'"):
+        read(start + "0.5;1\noops;1\n")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
@@ -173,6 +216,8 @@ def test_text_stays_text(read, values):
         ("my x\n1.5\n2\n", {"my x": [1.5, 2]}),
         ("x y\n1,5 2,5\n3,5 4\n1,5 2,5\n", {"x": [1.5, 3.5, 1.5], "y": [2.5, 4, 2.5]}),
         ("x,y\n1.234,TRUE\n2.345,false\n", {"x": [1.234, 2.345], "y": [1, 0]}),
+        ('x,y\n5" disk,1\n3" disk,2\n', {"x": ['5" disk', '3" disk'], "y": [1, 2]}),
+        ("x,y\n\ufeffa,1\n\u00a0b,2\n", {"x": ["\ufeffa", "b"], "y": [1, 2]}),
         ("0,1\n5,6\n", {"0": [5], "1": [6]}),
         (",y\n0,6\n1,7\n", {"unnamed_1": [0, 1], "y": [6, 7]}),
         ("#,y\n1,6\n", {"#": [1], "y": [6]}),

@@ -35,6 +35,12 @@ def test_levels_survive_a_csv_file():
     np.testing.assert_array_equal(coded(["NA", "NA", None], ["NA", None]), [[0, 1], [1, 0]])
 
 
+def test_levels_are_ranked_by_count_and_then_by_name():
+    values = ["b", "b", 1, 1.0, "1", True, True, [2], "a", "a", None]
+    (column,) = TableCoder.fit(pd.DataFrame({"c": values}), np.arange(11)).columns
+    assert (column.levels, column.rare, column.has_gaps) == (["1", "True", "a", "b"], ["[2]"], True)
+
+
 @pytest.mark.parametrize(
     ("fitted", "given", "expected"),
     [

@@ -1,4 +1,4 @@
-"""How large fields may be."""
+"""How large fields may be, and how much memory there is for any work."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -1,104 +1,120 @@
-"""Delimited text to rows of cells."""
+"""Delimited text to columns of cells.
 
-import bz2
+Arrow splits every file. It takes only the standard form, RFC 4180, so a body with runs of blanks,
+loose quotes or rows of uneven width is first rewritten in that form, or refused by line.
+"""
+
 import csv
-import gzip
-import itertools
-import lzma
-import unicodedata
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+import io
+from array import array
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice, tee
 from pathlib import Path
-from typing import Any, TextIO
 
-from credibly.data.columns import is_number
-from credibly.data.layout import SAMPLE, Row, Sheet, commonest, is_content, lay_out, span
-from credibly.data.table_limits import LONGEST_LINE, check_size
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from credibly.data.cells import TEXT, Cells
+from credibly.data.dialect import find_separator, read_rows
+from credibly.data.layout import (
+    SAMPLE,
+    Header,
+    Lines,
+    Row,
+    Sheet,
+    commonest,
+    find_header,
+    is_content,
+    lay_out,
+    span,
+)
+from credibly.data.lines import lines_of, read_blocks
+from credibly.data.table_limits import check_size
 from credibly.errors import InputError
 
-COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_SEPARATORS = "\t;|, "  # the earlier one wins a tie; a space stands for any run of blanks
+_BLOCK = 2**24  # bytes that Arrow splits at once, and so the most in a row
+_QUOTE, _BREAK = b'"\n'
 
 
 def read_delimited(path: Path, decimal: str | None = None) -> Sheet:
     """Split a CSV, TSV or whitespace-separated file. Every row must match the header's width."""
-    with _opened(path) as file:
-        first, every = itertools.tee(_lines(path, file))
-        sample = list(itertools.islice(filter(is_content, first), SAMPLE))
-        try:
-            separator = _separator(sample, decimal)
-            typical = list(filter(span, _reader(sample, separator)))
-        except csv.Error as error:
-            raise InputError(f"{path} is not a table: {error}") from error
-        if path.is_file():  # a pipe can be read only once
-            _measure(path, commonest(map(len, typical)))
-        lines = list(every)
-    return lay_out(path, partial(_rows, path, lines, separator), typical, separator)
+    text, separator, typical = _read(path, decimal)
+    header = find_header(path, read_rows(path, lines_of([text]), separator), typical, separator)
+    return lay_out(path, header, *_body(path, text, separator, header), separator)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
+def _read(path: Path, decimal: str | None) -> tuple[bytes, str, list[list[str]]]:
+    """The text, its separator and some typical rows. It stops once the text proves too large."""
+    first, every = tee(read_blocks(path))
+    sample = islice(filter(is_content, lines_of(block.text for block in first)), SAMPLE)
+    separator, rows = find_separator(path, list(sample), decimal)
+    typical = list(filter(span, rows))
+    text, width = io.BytesIO(), commonest(map(len, typical))
+    del first, sample  # or `tee` would keep every block for them
+    for block in every:
+        text.write(block.text)
+        check_size(path, block.last_line - 1, width, text.tell())
+    return text.getvalue(), separator, typical
+
+
+def _body(path: Path, text: bytes, separator: str, header: Header) -> tuple[list[Cells], Lines]:
+    """The columns below the header, and the line on which each row ends."""
+    breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == _BREAK)[header.line - 1 :]
+    body, width = memoryview(text)[breaks[0] :], len(header.names)
+    if (lines := _standard_lines(body, breaks - breaks[0], separator)) is not None:
+        with suppress(pa.ArrowInvalid):  # a row has another width
+            return _split(body, separator, width), header.line + lines
+    rows = read_rows(path, islice(lines_of([text]), header.line, None), separator, header.line)
+    body, lines = _standardised(path, rows, header)
     try:
-        with COMPRESSED.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
-            yield file
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {path}: {cause}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save the table as 'CSV UTF-8'") from error
+        return _split(body, ",", width), lines
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{path} has a row past the limit of {_BLOCK >> 20} MB") from error
 
 
-def _measure(path: Path, width: int) -> None:
-    """Stop as soon as the text proves too large, before any of it is kept."""
-    rows, characters = -1, 0  # the header is no row
-    with _opened(path) as file:
-        while text := file.read(2**23):
-            rows, characters = rows + text.count("\n"), characters + len(text)
-            check_size(path, rows, width, characters)
+def _standard_lines(body: memoryview, breaks: Lines, separator: str) -> Lines | None:
+    """On which lines the rows end, if all quotes enclose whole cells and no cell is overlong."""
+    octets = np.frombuffer(body, np.uint8)
+    quotes = np.flatnonzero(octets == _QUOTE)
+    if separator == " " or len(quotes) % 2:
+        return None
+    for outside in (octets[quotes[::2] - 1], octets[quotes[1::2] + 1]):
+        if ((outside != ord(separator)) & (outside != _BREAK) & (outside != _QUOTE)).any():
+            return None
+    lines = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
+    return lines[1:] if np.diff(breaks[lines]).max(initial=0) <= csv.field_size_limit() else None
 
 
-def _lines(path: Path, file: TextIO) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 2), ""), 1):
-        if "\0" in line:
-            raise InputError(f"{path}, line {number} holds a NUL byte; save it as 'CSV UTF-8'")
-        if len(line) > LONGEST_LINE + 1:
-            raise InputError(
-                f"{path}, line {number} is past the limit of {LONGEST_LINE:,} characters"
-            )
-        yield unicodedata.normalize("NFC", line)
+def _standardised(path: Path, rows: Iterable[Row], header: Header) -> tuple[memoryview, Lines]:
+    """The rows between commas and as wide as the header, and the lines that they came from."""
+    width, named = len(header.names), span(header.names)
+    text, lines = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), array("q")
+    write = csv.writer(text, lineterminator="\n").writerow
+    write([])
+    for line, cells in rows:
+        if len(cells) != width:
+            if span(cells) and not len(cells) >= named >= span(cells):  # not just trailing ones
+                raise InputError(
+                    f"{path}, line {line} has {len(cells)} field(s), "
+                    f"but the header on line {header.line} has {width}"
+                )
+            cells = (cells + [""] * width)[:width]
+        write(cells)
+        lines.append(line)
+    return text.detach().getbuffer(), np.array(lines, np.intp)
 
 
-def _separator(sample: list[str], decimal: str | None) -> str:
-    if decimal == "," and all(is_number(line.strip()) for line in sample[1:]):
-        return ";"  # one column
-    scores = {candidate: _score(sample, candidate) for candidate in _SEPARATORS}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
-
-
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _rows(path: Path, lines: list[str], separator: str, skip: int) -> Iterator[Row]:
-    reader, line = _reader(itertools.islice(lines, skip, None), separator, strict=True), skip
-    try:
-        for cells in reader:
-            line = skip + reader.line_num
-            yield Row(line, cells)
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line + 1}: check the quotes ({error})") from error
-
-
-def _score(sample: list[str], separator: str) -> float:
-    """The share of rows of the usual width, plus half the share of cells that are numbers."""
-    rows = list(_reader(sample, separator))
-    width = commonest(map(len, rows))
-    if width < 2:
-        return 0.0
-    regular = [row for row in rows if len(row) == width]
-    numbers = sum(is_number(cell.strip()) for row in regular[-20:] for cell in row)
-    return len(regular) / len(rows) + 0.5 * numbers / (width * len(regular[-20:]))
+def _split(body: memoryview, separator: str, width: int) -> list[Cells]:
+    """The columns of standard text, whose first line is empty."""
+    names = list(map(str, range(width)))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+    )
+    return [column.chunk(0)[1:] for column in table.combine_chunks().columns]

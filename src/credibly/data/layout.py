@@ -3,20 +3,23 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from credibly.data.columns import Cells, Stored, is_number
+from credibly.data.cells import Cells, Stored, is_empty, trimmed
+from credibly.data.numerals import is_number
 from credibly.data.table_limits import check_names
 from credibly.errors import InputError
 
+Lines = NDArray[np.intp]
+
 SAMPLE = 200
 """How many rows decide the separator and the header."""
-_CHUNK = 512  # rows held as Python strings at once
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -25,7 +28,7 @@ class Sheet(NamedTuple):
 
     names: list[str]  # empty where the header names none
     columns: list[Stored]
-    lines: NDArray[np.intp]  # where each row ends in the file, from 1; 0 if it has no lines
+    lines: Lines  # where each row ends in the file, from 1; 0 if it has no lines
     separator: str  # empty if the file is no text
     notes: list[str]
 
@@ -35,45 +38,18 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def lay_out(
-    path: Path, rows: Callable[[int], Iterator[Row]], typical: list[list[str]], separator: str = ""
-) -> Sheet:
-    """Find the header and the data. `rows(n)` gives the rows below line n, like the `typical`."""
+class Header(NamedTuple):
+    line: int
+    names: list[str]
+    titles: int  # the rows above it that hold anything
+
+
+def find_header(
+    path: Path, rows: Iterable[Row], typical: list[list[str]], separator: str = ""
+) -> Header:
+    """The first row that is shaped like the `typical` ones."""
     if not typical:
         raise InputError(f"{path} holds no data rows")
-    header, titles = _header(path, rows(0), typical, separator)
-    check_names(path, header.cells)
-    empty: list[int] = []
-    cells, numbers = _gather(path, _body(path, rows(header.line), header, empty))
-    _refuse_margins(path, cells, numbers)
-    inside = [line for line in empty if line < numbers[-1]]
-    notes = [f"Skipped {titles} line(s) above the header on line {header.line}."] if titles else []
-    if inside:
-        notes.append(f"Skipped {len(inside)} empty row(s), the first on line {inside[0]}.")
-    return Sheet(header.cells, list(cells.T), numbers, separator, notes)
-
-
-def is_content(line: str) -> bool:
-    return bool(line.strip()) and not line.lstrip().startswith("#")
-
-
-def commonest(values: Iterable[int]) -> int:
-    return max(Counter(values).items(), key=lambda item: item[::-1], default=(0, 0))[0]
-
-
-def span(cells: list[str]) -> int:
-    """The number of cells up to the last one that is filled."""
-    return max((i for i, cell in enumerate(cells, 1) if cell.strip()), default=0)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _header(
-    path: Path, rows: Iterator[Row], typical: list[list[str]], separator: str
-) -> tuple[Row, int]:
-    """The first row that is shaped like the table, and the number of title rows above it."""
     width, reach, filled = (commonest(map(count, typical)) for count in (len, span, _filled))
     filled_rows = itertools.chain((row for row in rows if span(row.cells)), [Row(0, [])])
     for titles, (row, below) in enumerate(itertools.pairwise(filled_rows)):
@@ -86,8 +62,46 @@ def _header(
                     f"{path}, line {row.line} holds numbers, and no line above it "
                     f"names the {reach} columns; add such a header"
                 )
-            return Row(row.line, names), titles
+            check_names(path, names)
+            return Header(row.line, names, titles)
     raise InputError(f"{path} has no header that names its {reach} columns")
+
+
+def lay_out(
+    path: Path, header: Header, columns: list[Cells], lines: Lines, separator: str = ""
+) -> Sheet:
+    """The table of the cells below a header, without their padding and their empty rows."""
+    columns, empty = list(map(trimmed, columns)), np.ones(len(lines), bool)
+    for cells in columns:
+        empty &= is_empty(cells)
+    if empty.all():
+        raise InputError(f"{path} holds no data rows")
+    if empty.any():
+        columns = [pc.filter(cells, ~empty) for cells in columns]
+    kept, notes = lines[~empty], []
+    _refuse_margins(path, columns, kept)
+    if header.titles:
+        notes.append(f"Skipped {header.titles} line(s) above the header on line {header.line}.")
+    if len(inside := lines[empty & (lines < kept[-1])]):
+        notes.append(f"Skipped {len(inside)} empty row(s), the first on line {inside[0]}.")
+    return Sheet(header.names, columns, kept, separator, notes)
+
+
+def is_content(line: str) -> bool:
+    return bool(line.strip()) and not line.lstrip().startswith("#")
+
+
+def commonest(values: Iterable[int]) -> int:
+    return max(Counter(values).items(), key=lambda item: item[::-1], default=(0, 0))[0]
+
+
+def span(cells: list[str]) -> int:
+    """The number of cells up to the last one that is filled."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def _names(cells: list[str], separator: str) -> list[str]:
@@ -114,39 +128,10 @@ def _is_data(names: list[str], below: list[str], titles: int) -> bool:
     return all(map(is_number, named))
 
 
-def _body(path: Path, rows: Iterator[Row], header: Row, empty: list[int]) -> Iterator[Row]:
-    """The data rows, as wide as the header. The lines of empty rows are added to `empty`."""
-    width, named = len(header.cells), span(header.cells)
-    for row in rows:
-        if not "".join(row.cells).strip():
-            empty.append(row.line)
-        elif len(row.cells) == width:
-            yield row
-        elif len(row.cells) >= named >= span(row.cells):  # only trailing separators differ
-            yield Row(row.line, (row.cells + [""] * width)[:width])
-        else:
-            raise InputError(
-                f"{path}, line {row.line} has {len(row.cells)} field(s), "
-                f"but the header on line {header.line} has {width}"
-            )
-
-
-def _gather(path: Path, rows: Iterator[Row]) -> tuple[Cells, NDArray[np.intp]]:
-    blocks, numbers = [], []
-    while chunk := list(itertools.islice(rows, _CHUNK)):
-        block = np.array([row.cells for row in chunk], dtype=np.dtypes.StringDType())
-        blocks.append(np.strings.strip(block))
-        numbers.append(np.array([row.line for row in chunk]))
-    if not blocks:
-        raise InputError(f"{path} holds no data rows")
-    return np.concatenate(blocks), np.concatenate(numbers)
-
-
-def _refuse_margins(path: Path, cells: Cells, lines: NDArray[np.intp]) -> None:
+def _refuse_margins(path: Path, columns: list[Cells], lines: Lines) -> None:
     """Refuse a first or last row that is no record, but whose cells could pass for one."""
-    if all(not cell.strip("-") for cell in cells[0]):
+    if not any(cells[0].as_py().strip("-") for cells in columns):
         raise InputError(f"{path}, line {lines[0]} is a rule or a row of units; delete it")
-    column = int(np.argmax(cells[-1] != ""))
-    label = cells[-1, column]
-    if len(cells) > 2 and _TOTAL.fullmatch(label) and (cells[:, column] == label).sum() == 1:
+    label, cells = next((last, cells) for cells in columns if (last := cells[-1].as_py()))
+    if len(lines) > 2 and _TOTAL.fullmatch(label) and pc.equal(cells, label).true_count == 1:
         raise InputError(f"{path}, line {lines[-1]} is a row of totals ({label!r}); delete it")

@@ -32,6 +32,7 @@ def read_numbers(path: Path) -> NDArray[np.float64]:
         *widths, last = (len(line.split()[-1].lstrip("-")) for line in lines)
         if last < min(widths) == max(widths):
             raise InputError(f"{path} is cut within its last number")
-    for row, column in np.argwhere(~np.isfinite(numbers))[:1]:
+    if not np.isfinite(numbers).all():
+        row, column = np.argwhere(~np.isfinite(numbers))[0]
         raise InputError(f"{path} holds {numbers[row, column]} in row {row + 1}")
     return numbers

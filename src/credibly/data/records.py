@@ -75,9 +75,9 @@ OPTIONS = tuple(signature(read_records).parameters)[2:]
 
 def _groups(table: Table, name: str) -> NDArray[np.intp]:
     """A number that a label has in every file, even where a spreadsheet has made 7 of 007."""
-    labels = table.complete(table.frame(name, text=name), "group")[name]
-    plain = labels.str.replace(r"^0*(\d+?)([.,]0+)?$", r"\1", regex=True).to_frame("group")
-    return fingerprints(plain, plain[[]]).view(np.intp)
+    codes, labels = table.complete(table.frame(name, text=name), "group")[name].factorize()
+    plain = pd.DataFrame({"group": labels.str.replace(r"^0*(\d+?)([.,]0+)?$", r"\1", regex=True)})
+    return fingerprints(plain, plain[[]]).view(np.intp)[codes]
 
 
 def _times(table: Table, name: str) -> NDArray[np.float64]:

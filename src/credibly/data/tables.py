@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from credibly.data import columns
-from credibly.data.delimited import COMPRESSED, read_delimited
+from credibly.data.cells import CellError, cells_of, holds, is_empty, texts
+from credibly.data.columns import Spelling, as_text, convert
+from credibly.data.delimited import read_delimited
 from credibly.data.layout import Sheet
+from credibly.data.lines import COMPRESSED
+from credibly.data.numerals import decimal_marks, is_number
 from credibly.errors import InputError
-from credibly.extras import needs
 from credibly.files import PathLike, writing
 
 Names = str | Iterable[str]
@@ -47,13 +49,13 @@ class Table:
         if decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
         self.path = Path(path)
-        self._spelling = columns.Spelling(decimal, dayfirst, lambda: self._decimal_mark)
+        self._spelling = Spelling(decimal, dayfirst, lambda: self._decimal_mark)
         self._sheet = found = _read(self.path, sheet, decimal)
         self.notes = tuple(found.notes)
         kept = [
             (name or f"unnamed_{i + 1}", i)
             for i, name in enumerate(found.names)
-            if name or (columns.cells_of(found.columns[i]) != "").any()
+            if name or not is_empty(cells_of(found.columns[i])).all()
         ]
         if twice := _repeated(name for name, _ in kept):
             raise InputError(f"{self.path} has more than one column named {twice[0]!r}")
@@ -78,7 +80,7 @@ class Table:
         """These columns as float64, datetime64 or text. `text` and `numeric` leave no choice."""
         text = self.find(text)
         typed = {
-            name: columns.as_text(self._cells[name])
+            name: as_text(self._cells[name])
             if name in text
             else self._convert(name, name in numeric)
             for name in self.find(names)
@@ -102,9 +104,9 @@ class Table:
     def _convert(self, name: str, numeric: bool) -> pd.Series:
         cells = self._cells[name]
         try:
-            return columns.convert(cells, self._spelling, numeric)
-        except columns.CellError as error:
-            row, value = columns.locate(cells, error.value)
+            return convert(cells, self._spelling, numeric)
+        except CellError as error:
+            row, value = error.position, cells_of(cells)[error.position].as_py()
             advice = "" if numeric else " (fix the cell, drop the column, or read it as text)"
             message = f"{self._place(row, name)}: {reprlib.repr(value)} {error.problem}{advice}"
             raise InputError(message) from None
@@ -118,12 +120,12 @@ class Table:
         """The mark that the unambiguous columns agree on, or None."""
         shown, commas = set(), False
         for stored in self._cells.values():
-            cells = columns.texts(stored)
-            marks = columns.decimal_marks(cells[:1000])
+            cells = texts(stored)
+            marks = decimal_marks(cells[:1000])
             if len(marks) == 1:
                 shown |= marks
             elif marks:
-                commas |= bool((np.strings.find(cells, ",") >= 0).any())
+                commas |= holds(cells, ",")
         if shown:  # between commas, a quoted "1,2" may as well be a list
             return shown.pop() if len(shown) == 1 and {self._sheet.separator} != shown else None
         return None if commas or self._sheet.separator == ";" else "."
@@ -139,8 +141,7 @@ def _read(path: Path, sheet: str | None, decimal: str | None) -> Sheet:
     if sheet is not None:
         raise InputError(f"the option 'sheet' does not apply to {path}, which is no workbook")
     if suffix in PARQUET:
-        with needs("parquet", "a Parquet file"):
-            from credibly.data.parquet import read_parquet
+        from credibly.data.parquet import read_parquet
 
         return read_parquet(path)
     if suffix == ".zip":
@@ -180,9 +181,6 @@ def check_table_name(path: PathLike) -> None:
     """Refuse to write under a name that promises another format."""
     if (suffix := Path(path).suffix.lower()) in (*WORKBOOKS, *COMPRESSED, ".zip"):
         raise InputError(f"{suffix} files are not written; name a .csv, .tsv or .parquet file")
-    if suffix in PARQUET:
-        with needs("parquet", "a Parquet file"):
-            import pyarrow  # noqa: F401  (pandas writes with it)
 
 
 def write_table(path: PathLike, frame: pd.DataFrame) -> None:
@@ -207,4 +205,4 @@ def write_table(path: PathLike, frame: pd.DataFrame) -> None:
 
 def _defuse(value: Any) -> str:
     text = re.sub("\r\n?", "\n", str(value))  # the csv module would not quote a bare \r
-    return text if columns.is_number(text) else _FORMULA.sub(r"\1'", text)
+    return text if is_number(text) else _FORMULA.sub(r"\1'", text)

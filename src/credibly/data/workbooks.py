@@ -2,14 +2,14 @@
 
 import unicodedata
 import zipfile
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -20,8 +20,8 @@ from python_calamine import (
 )
 
 from credibly.data.capacity import check_memory
-from credibly.data.columns import spell
-from credibly.data.layout import SAMPLE, Row, Sheet, lay_out
+from credibly.data.cells import TEXT, spell
+from credibly.data.layout import SAMPLE, Row, Sheet, find_header, lay_out, span
 from credibly.data.table_limits import check_size
 from credibly.errors import InputError
 
@@ -36,13 +36,11 @@ def read_workbook(path: Path, name: str | None) -> Sheet:
     except (CalamineError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"cannot read {path} as a workbook: {cause}") from error
-
-    def rows(skip: int) -> Iterator[Row]:
-        numbered = enumerate(values[max(skip - top, 0) :], max(skip, top) + 1)
-        return (Row(line, list(map(spell, row))) for line, row in numbered)
-
-    sample = (row.cells for row in rows(0) if "".join(row.cells).strip())
-    sheet = lay_out(path, rows, list(islice(sample, SAMPLE)))
+    cells = np.frompyfunc(spell, 1, 1)(values)
+    typical = list(islice(filter(span, map(list, cells)), SAMPLE))
+    header = find_header(path, map(Row, count(top + 1), map(list, cells)), typical)
+    columns = [pa.array(column, TEXT) for column in cells[header.line - top :].T]
+    sheet = lay_out(path, header, columns, np.arange(header.line, top + len(cells)) + 1)
     body = values[sheet.lines - top - 1]
     return sheet._replace(columns=[pd.Series(column, dtype=object) for column in body.T])
 

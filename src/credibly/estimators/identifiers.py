@@ -18,12 +18,14 @@ def is_identifier(name: str, values: Array, y: Array | None = None) -> bool:
     """Whether these (n,) are distinct whole numbers that are either named like an identifier, or
     count the rows in the order of one of the targets y (n, d)."""
     known = values[~np.isnan(values)]
-    if len(known) < FEWEST_ROWS or (known % 1).any() or len(np.unique(known)) < 0.9 * len(known):
+    if len(known) < FEWEST_ROWS or (known != np.floor(known)).any():
+        return False
+    if (distinct := len(np.unique(known))) < 0.9 * len(known):
         return False
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
     if _NAMES.fullmatch(words):
         return True
-    counts = len(np.unique(known)) == len(values) and np.ptp(known) < 10 * len(known)
+    counts = distinct == len(values) and np.ptp(known) < 10 * len(known)
     if y is None or not counts or _CLOCKS.search(words):
         return False
     order = np.argsort(values)

@@ -1,0 +1,109 @@
+"""A column's cells as text, in Arrow's arrays, and the tests that run over all of them at once."""
+
+import unicodedata
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+TEXT = pa.large_string()
+Cells: TypeAlias = pa.LargeStringArray
+Stored: TypeAlias = Cells | pd.Series
+"""A column as its file holds it: text, or the typed values of a workbook or a Parquet file."""
+Mask = NDArray[np.bool_]
+
+_NAN = ["nan", "-nan", "+nan", "nat"]
+MISSING = frozenset(["", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "?", ".", "-", *_NAN])
+_MISSING, _LONGEST_MISSING = pa.array(sorted(MISSING), TEXT), max(map(len, MISSING))
+
+
+class CellError(Exception):
+    """The cell at this position does not fit its column. The table adds the place."""
+
+    def __init__(self, position: int | np.integer[Any], problem: str) -> None:
+        self.position, self.problem = int(position), problem
+
+
+def spell(value: Any) -> str:
+    """A stored value as the text that a CSV file would hold."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        return str(float(value)).removesuffix(".0")
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime) else str(value)
+
+
+def cells_of(column: Stored, write: Callable[[Any], str] = spell) -> Cells:
+    """The cells without padding. A gap is empty."""
+    if not isinstance(column, pd.Series):
+        return column
+    if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        return cells_of(pd.Series(distinct, dtype=object), write).take(codes)
+    values = zip(column.astype(object), column.isna(), strict=True)
+    cells = ["" if gap else unicodedata.normalize("NFC", write(value)) for value, gap in values]
+    return trimmed(pa.array(cells, TEXT))
+
+
+def texts(column: Stored) -> Cells:
+    """The cells that are stored as text."""
+    if not isinstance(column, pd.Series):
+        return column
+    values = column if column.dtype.kind == "O" else ()
+    return pa.array([value.strip() for value in values if isinstance(value, str)], TEXT)
+
+
+def trimmed(cells: Cells) -> Cells:
+    may_be_padded = octets(cells).view(np.int8).min(initial=127) <= 32  # non-ASCII is negative
+    return pc.utf8_trim_whitespace(cells) if may_be_padded else cells
+
+
+def octets(cells: Cells) -> NDArray[np.uint8]:
+    """The UTF-8 of all the cells in one run, which is far quicker to search than each cell."""
+    start, end = _edges(cells)[[0, -1]]
+    return np.frombuffer(cells.buffers()[2] or b"", np.uint8)[start:end]
+
+
+def swapped(cells: Cells, old: str, new: str) -> Cells:
+    """With one ASCII character in the place of another."""
+    edges, text = _edges(cells), octets(cells).tobytes().replace(old.encode(), new.encode())
+    return Cells.from_buffers(len(cells), pa.py_buffer(edges - edges[0]), pa.py_buffer(text))
+
+
+def holds(cells: Cells, character: str) -> bool:
+    """Whether any cell has this ASCII character."""
+    return bool((octets(cells) == ord(character)).any())
+
+
+def lengths(cells: Cells) -> NDArray[np.int64]:
+    """In bytes."""
+    return np.diff(_edges(cells))
+
+
+def is_empty(cells: Cells) -> Mask:
+    return lengths(cells) == 0
+
+
+def is_missing(cells: Cells) -> Mask:
+    """Which cells would be gaps among numbers or dates."""
+    short = np.flatnonzero(lengths(cells) <= _LONGEST_MISSING)
+    missing = np.zeros(len(cells), bool)
+    missing[short] = np.asarray(pc.is_in(pc.ascii_lower(cells.take(short)), _MISSING))
+    return missing
+
+
+def matches(cells: Cells, pattern: str) -> Mask:
+    """Which cells match a pattern of RE2 from end to end."""
+    return np.asarray(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def _edges(cells: Cells) -> NDArray[np.int64]:
+    """Where each cell starts in Arrow's buffer, and where the last one ends."""
+    return np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
