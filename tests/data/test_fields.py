@@ -209,3 +209,16 @@ def test_fields_past_a_limit_are_refused_unread(shape, message, monkeypatch):
     monkeypatch.setattr(capacity, "usable_memory", lambda: 10**9)
     with pytest.raises(InputError, match=message):
         np.asarray(Fields(np.broadcast_to(np.float32(0), shape)))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "i2"])
+def test_an_example_is_the_callers_own_copy(tmp_path, order, dtype):
+    stack = np.arange(3 * 4**3).reshape(3, 4, 4, 4).astype(dtype, order=order)
+    np.save(path := tmp_path / "stack.npy", stack)
+    for source in (stack, path, np.load(path, mmap_mode="r")):
+        fields = Fields(source)
+        fields[2][:] = -1
+        assert fields[2].dtype == np.float32 and fields[2].flags.c_contiguous
+        np.testing.assert_array_equal(fields[2].ravel(), np.arange(128, 192))
+        assert fields.on_disk == (source is not stack)

@@ -181,7 +181,7 @@ class Fields:
     def _read(self, stored: Stored, row: int) -> Cube:
         values = stored.read(row)
         with np.errstate(all="ignore"):
-            example = np.array(values, dtype=np.float32, order="C")
+            example = np.require(values, np.float32, ["E", "C", "W", "O"])  # fresh, if not yet
         if np.isfinite(example).all():
             return example
         cell = tuple(map(int, np.unravel_index(np.isfinite(example).argmin(), example.shape)))

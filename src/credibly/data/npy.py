@@ -1,4 +1,4 @@
-"""Arrays in .npy and .npz files, mapped so that only the part in use is read."""
+"""Arrays in .npy and .npz files, of which only the part in use is read."""
 
 import io
 import math
@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from lzma import LZMAError
 from pathlib import Path
 from tokenize import TokenError
@@ -22,6 +23,9 @@ from credibly.data.stored import Shape, Stored, Unpacked
 from credibly.errors import InputError
 
 LARGEST_HEADER = 10_000  # bytes, which is also NumPy's limit
+
+Header = tuple[Shape, bool, np.dtype[Any], int]
+"""The shape, whether the order is Fortran's, the type, and the offset of the values."""
 
 _HEADER_ERRORS = (ValueError, OverflowError, SyntaxError, TypeError, LookupError, TokenError)
 _ZIP_ERRORS = (EOFError, RuntimeError, struct.error, zipfile.BadZipFile, zlib.error, LZMAError)
@@ -36,12 +40,25 @@ class Npy(Stored):
     start: int = 0
 
     def read(self, index: int | None = None) -> NDArray[Any]:
-        # Mapped anew each time, so that no pages stay resident.
         with _reading(self.path), self.path.open("rb") as file:
-            array = _map(file, self.start)
-        if array.shape != self.shape:
-            raise InputError(f"{self.name} changed while it was being read")
-        return array if index is None else array[index]
+            shape, fortran, dtype, offset = _whole(file, self.start)
+            if (shape, dtype) != (self.shape, self.dtype):
+                raise InputError(f"{self.name} changed while it was being read")
+            if fortran:  # an entry is strewn over the file. Mapped anew, no pages stay resident
+                array = np.memmap(file, dtype, "r", offset, shape, "F")
+                return array if index is None else array[index]
+            values = np.empty(shape if index is None else shape[1:], dtype)
+            file.seek(offset + (index or 0) * values.nbytes)
+            if file.readinto(values.data) < values.nbytes:
+                raise EOFError
+        return values
+
+    def is_mapped_by(self, array: np.memmap[Any, Any]) -> bool:
+        """Whether the array shows all of this file, as it is, and cannot be written to."""
+        with _reading(self.path), self.path.open("rb") as file:
+            shape, fortran, dtype, offset = _whole(file, self.start)
+        same = (array.mode, array.offset, array.shape, array.dtype) == ("r", offset, shape, dtype)
+        return same and array.flags["F" if fortran else "C"]
 
 
 @dataclass(frozen=True)
@@ -89,8 +106,8 @@ class Zipped(Stored):
 def open_npy(path: Path) -> Npy:
     """The array in a .npy file. Its header and length are checked, but no values are read."""
     with _reading(path), path.open("rb") as file:
-        array = _map(file, 0)
-    return Npy(str(path), array.shape, array.dtype, path.absolute())
+        shape, _, dtype, _ = _whole(file, 0)
+    return Npy(str(path), shape, dtype, path.absolute())
 
 
 def list_npz(path: Path) -> dict[str, Stored]:
@@ -109,9 +126,19 @@ def list_npz(path: Path) -> dict[str, Stored]:
     return arrays
 
 
-def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any], int]:
-    """The shape, whether the order is Fortran's, the type, and the header's length."""
-    head = io.BytesIO(file.read(LARGEST_HEADER))
+def _header(file: IO[bytes]) -> Header:
+    """That which starts at the file's position."""
+    first = file.read(12)
+    size = 2 if np.lib.format.read_magic(io.BytesIO(first)) == (1, 0) else 4
+    length = 8 + size + int.from_bytes(first[8 : 8 + size], "little")
+    if not len(first) <= length <= LARGEST_HEADER:
+        raise ValueError("no header has this length")
+    return _parsed(first + file.read(length - len(first)))
+
+
+@lru_cache(maxsize=16)  # a suite's files share one header, which is slow to parse
+def _parsed(header: bytes) -> Header:
+    head = io.BytesIO(header)
     if np.lib.format.read_magic(head) == (1, 0):
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(head)
     else:
@@ -121,19 +148,22 @@ def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any], int]:
     return shape, fortran, dtype, head.tell()
 
 
-def _map(file: Any, start: int) -> NDArray[Any]:
+def _whole(file: IO[bytes], start: int) -> Header:
+    """The header at `start`, once it is sure that all its values follow."""
     file.seek(start)
     shape, fortran, dtype, offset = _header(file)
     end = start + offset + math.prod(shape) * dtype.itemsize
     if dtype.hasobject or end > os.fstat(file.fileno()).st_size:
         raise ValueError("pickled or cut")
-    return np.memmap(file, dtype, "r", start + offset, shape, "F" if fortran else "C")
+    return shape, fortran, dtype, start + offset
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (OSError, *_HEADER_ERRORS, *_ZIP_ERRORS) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"cannot read {path}: {reason}") from error

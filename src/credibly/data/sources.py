@@ -54,7 +54,7 @@ def open_source(source: Any, array: str | None, dimensions: int | None) -> Store
         paths = tuple(Path(path).absolute() for path in source)
         return Files(first.name, (len(paths), *first.shape), first.dtype, paths, array)
     stored = _behind(source) or _in_memory(source)
-    return _in_memory(stored.read()[None]) if _is_single(stored, dimensions) else stored
+    return _in_memory(np.asanyarray(source)[None]) if _is_single(stored, dimensions) else stored
 
 
 def is_ambiguous(stored: Stored) -> bool:
@@ -86,7 +86,6 @@ def _behind(source: Any) -> Stored | None:
             return open_field(Path(source.file.filename), source.name)
         if isinstance(source, np.memmap) and isinstance(source.base, mmap.mmap):
             stored = open_npy(Path(source.filename or ""))
-            mapped, layout = stored.read(), ("mode", "offset", "shape", "strides", "dtype")
-            if all(getattr(mapped, name) == getattr(source, name) for name in layout):
+            if stored.is_mapped_by(source):
                 return stored
     return None

@@ -37,7 +37,7 @@ class Stored(ABC):
 
     @abstractmethod
     def read(self, index: int | None = None) -> NDArray[Any]:
-        """One entry of the first axis, or the whole array. It may be a view, so do not write."""
+        """One entry of the first axis, or all. Unless it is a view, it is the caller's."""
 
     def ready(self) -> Stored:
         """The same array, checked, and in a form whose entries are quick to read in any order."""
@@ -71,7 +71,7 @@ class InMemory(Stored):
     array: NDArray[Any]
 
     def read(self, index: int | None = None) -> NDArray[Any]:
-        return self.array if index is None else self.array[index]
+        return self.array[... if index is None else index]
 
 
 @dataclass(frozen=True, eq=False)
