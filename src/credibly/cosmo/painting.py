@@ -20,6 +20,7 @@ from credibly.progress import progress
 
 NODES = {"CIC": 2, "PCS": 4}
 """How many nodes along an axis share a particle."""
+_BATCH = 200  # particles
 
 
 def paint(
@@ -73,21 +74,27 @@ def _deposit(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes:
 
 @njit(inline="always")
 def _spread(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes: int) -> None:
-    grid = len(mesh)
-    index, share = np.empty((3, nodes), np.uintp), np.empty((3, nodes))
-    for p in range(len(masses)):
-        for axis in range(3):
-            x = positions[p, axis] * grid
-            first = int(np.floor(x)) - nodes // 2 + 1
-            node = first if 0 <= first < grid else first % grid
-            for n in range(nodes):
-                index[axis, n], share[axis, n] = node, _window(abs(first + n - x), nodes)
-                node = node + 1 if node + 1 < grid else 0
-        for i in range(nodes):
-            for j in range(nodes):
-                mass = masses[p] * share[0, i] * share[1, j]
-                for k in range(nodes):
-                    mesh[index[0, i], index[1, j], index[2, k]] += mass * share[2, k]
+    """A batch is located first, so that its trips to the mesh come close enough to overlap."""
+    grid, flat = len(mesh), mesh.reshape(-1)
+    index, share = np.empty((3, nodes, _BATCH), np.uintp), np.empty((3, nodes, _BATCH))
+    for start in range(0, len(masses), _BATCH):
+        batch, weights = positions[start : start + _BATCH], masses[start : start + _BATCH]
+        for axis, stride in enumerate((grid * grid, grid, 1)):
+            for p in range(len(batch)):
+                x = batch[p, axis] * grid
+                first = int(np.floor(x)) - nodes // 2 + 1
+                node = first if 0 <= first < grid else first % grid
+                for n in range(nodes):
+                    index[axis, n, p] = node * stride
+                    share[axis, n, p] = _window(abs(first + n - x), nodes)
+                    node = node + 1 if node + 1 < grid else 0
+        for p in range(len(batch)):
+            for i in range(nodes):
+                for j in range(nodes):
+                    row = index[0, i, p] + index[1, j, p]
+                    mass = weights[p] * share[0, i, p] * share[1, j, p]
+                    for k in range(nodes):
+                        flat[row + index[2, k, p]] += mass * share[2, k, p]
 
 
 @njit(inline="always")
