@@ -13,8 +13,12 @@ from credibly.estimators.examples import Rows
 from credibly.estimators.novelty import Cloud, excess, limits, thinned
 from credibly.posterior import Array
 
-MOST_AXES, MOST_PATCHES, PATCH_SIZE = 12, 5, 250
+MOST_AXES = 12
+MOST_PATCHES, PATCH_SIZE = 5, 250  # examples for each patch
 SHRINK = 5.0
+"""The ridge penalty of the quadratic that predicts x's usual distance."""
+FALSE_ALARMS = (0.004, 0.004, 0.002)
+"""The share of familiar examples that each of the three measures may flag."""
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,14 @@ class Sheet:
     3. How far a linear prediction of a target lies beyond its range.
     """
 
-    cloud: Cloud
-    centre: Array
-    axes: Array
-    usual: Array
-    patches: Array
-    precisions: Array
-    slopes: Array
-    ranges: Array
+    cloud: Cloud  # of x
+    centre: Array  # of f
+    axes: Array  # they turn f into its whitened principal components z
+    usual: Array  # the logarithm of x's distance, as a quadratic in z
+    patches: Array  # their centres in z
+    precisions: Array  # their Cholesky factors
+    slopes: Array  # of the standardised targets in z
+    ranges: Array  # (2, 1 + d): the least and the most that `usual` and `slopes` gave in training
 
     @classmethod
     def fit(cls, x: Array, f: Array, y: Array, count: int) -> "Sheet":
@@ -86,7 +90,7 @@ class SummaryNovelty:
             groups,
             fit,
             lambda sheet, rows: sheet.measures(x[rows], features[rows]),
-            (0.004, 0.004, 0.002),
+            FALSE_ALARMS,
         )
         return cls(sheet, found)
 
@@ -98,8 +102,8 @@ class SummaryNovelty:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "SummaryNovelty":
-        cloud = Cloud(**state["sheet"].pop("cloud"))
-        return cls(Sheet(cloud, **state["sheet"]), state["limits"])
+        sheet = state["sheet"]
+        return cls(Sheet(**sheet | {"cloud": Cloud(**sheet["cloud"])}), state["limits"])
 
 
 def _terms(z: Array) -> Array:
