@@ -1,7 +1,6 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from scipy import stats
@@ -9,17 +8,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import credibly as cr
 from credibly.nn.training import Trainer
+from tests.synthetic import table
 
 QUICK = {"epochs": 3, "members": 2, "width": 8, "folds": 0, "random_state": 0}
-
-
-def table(n, seed=0):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(n, 2)), columns=["u", "v"])
-    y = pd.DataFrame(
-        {"a": X.u + rng.normal(0, 0.3, n), "b": stats.norm.cdf(X.v + rng.normal(size=n))}
-    )
-    return X, y
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "mnf", "head": "gaussian", "members": 1}])
