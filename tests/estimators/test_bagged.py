@@ -56,6 +56,34 @@ def test_rows_without_weight_change_nothing(kind):
     np.testing.assert_array_equal(first, second)
 
 
+@pytest.mark.parametrize("weight", [0.1, 1e308])
+def test_equal_weights_are_no_weights(weight):
+    plain, weighted = (quick(cr.KARegressor).fit(X, Y, w) for w in (None, np.full(300, weight)))
+    np.testing.assert_array_equal(weighted.predict(X), plain.predict(X))
+
+
+def test_weights_that_are_text_are_refused():
+    with pytest.raises(cr.InputError, match=r"sample_weight must be numbers.*heavy"):
+        quick(cr.KARegressor).fit(X, Y, ["heavy"] * 300)
+
+
+@pytest.mark.parametrize("stray", [-999_999, 1e25])
+@pytest.mark.parametrize("member", [cr.KARegressor(effort=0.2), Ridge()])
+def test_a_few_stray_targets_do_not_spoil_ddr(member, stray):
+    model = cr.DDRRegressor(member, bags=5, depth=2, random_state=0)
+    new, spoilt = PROBLEMS["smooth"].data(500, seed=1), np.where(np.arange(300) < 2, stray, Y)
+    clean, found = (cr.neg_crps(model.fit(X, y), *new) for y in (Y, spoilt))
+    assert found == pytest.approx(clean, rel=0.3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_target_that_would_overflow_is_refused_unless_it_has_no_weight(kind):
+    filled = np.where(np.arange(300) == 6, 1e200, Y)
+    with pytest.raises(cr.InputError, match=r"target y in row 7 is 1e\+200"):
+        quick(kind).fit(X, filled)
+    assert np.isfinite(quick(kind).fit(X, filled, filled < 1e200).predict(X)).all()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_gaps_and_categories_are_learned(kind):
     rng = np.random.default_rng(0)

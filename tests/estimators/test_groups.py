@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import Ridge
 
 import credibly as cr
 from credibly.estimators.examples import Examples, split_validation
@@ -37,10 +38,19 @@ def test_validation_rows_that_split_a_group_are_refused():
         split_validation(grouped([5] * 5), [0], np.random.default_rng(0))
 
 
-def test_bags_hold_out_whole_groups():
-    groups = grouped([6] * 20).groups
-    X = np.random.default_rng(0).normal(size=(120, 1))
+@pytest.mark.parametrize("sizes", [[6] * 20, [50, 9, 1], [1] * 23])
+def test_bags_hold_out_whole_groups_and_each_in_turn(sizes):
+    groups = grouped(sizes).groups
+    X, folds = np.random.default_rng(0).normal(size=(len(groups), 1)), min(5, len(sizes))
     with cr.DDRRegressor()._task(X, X[:, 0], None, [f"g{i}" for i in groups]) as task:
         for bag in task.bagging.bags:
             assert_whole(groups, [bag.rows, bag.held])
-        assert len(task.bagging.held) == 120
+        assert_whole(groups, [bag.held for bag in task.bagging.bags[:folds]])
+
+
+def test_a_fold_too_small_to_reach_the_calibration_does_no_harm():
+    rng, groups = np.random.default_rng(0), grouped([3000, 3000, 3000, 1, 1]).groups
+    X = rng.normal(size=(len(groups), 1))
+    model = cr.DDRRegressor(Ridge(), bags=5, depth=1, random_state=0)
+    model.fit(X, X[:, 0] + rng.normal(size=len(X)), groups=groups)
+    assert model.predict_posterior([[0]]).std.item() == pytest.approx(1, abs=0.1)

@@ -27,6 +27,8 @@ from credibly.posterior import Array
 FOLDS = 5
 OPTIMISM = 6
 """A variance that n held-out rows both chose and measured is widened by 1 + OPTIMISM / n."""
+FARTHEST = 1e30
+"""A target more spreads than this from the centre would overflow the members' float32."""
 THREADS_PAY_FROM = 2000
 """With fewer rows than this, threads gain nothing on jobs that keep returning to Python."""
 
@@ -74,17 +76,29 @@ class BaggedRegressor(Regressor):
         self.coder_ = TableCoder.fit(X, rows, examples.y)
         self._describe(self.coder_)
         target = examples.y[:, 0].copy()
-        self.centre_, scale = robust_scale(target[rows])
-        self.scale_ = scale or 1e-6 * (abs(self.centre_) or 1)
+        z = self._standardise(target, rows, examples.used)
         count = self.bags or max(self.least_bags, FOLDS * min(6000 // len(rows), 4))
         left_out = _left_out(rows, count, rng, examples.groups)
         bagging = Bagging.leaving_out(left_out, rows, reserved, examples.weights, rng)
-        coded, z = self.coder_.transform(X), (target - self.centre_) / self.scale_
+        coded = self.coder_.transform(X)
         with _side_by_side(min(self._threads(), count)) as threads:
             if self.n_jobs or len(rows) >= THREADS_PAY_FROM:
                 bagging = replace(bagging, map=threads)
             numeric = self.coder_.numeric
             yield Task(coded, numeric, target, z, rows, examples.groups, bagging, rng, threads)
+
+    def _standardise(self, y: Array, rows: Rows, used: Rows) -> Array:
+        """Learn the centre and scale from some `rows`. A row that is not `used` becomes 0."""
+        self.centre_, scale = robust_scale(y[rows])
+        self.scale_ = scale or 1e-6 * (abs(self.centre_) or 1)
+        offsets = np.zeros(len(y))
+        offsets[used] = y[used] - self.centre_
+        for row in np.flatnonzero(np.abs(offsets) > FARTHEST * self.scale_)[:1]:
+            raise InputError(
+                f"the target {self.target_names_[0]} in row {row + 1} is {y[row]:g}, too far from "
+                "the others to fit; if it marks a gap, leave that row out"
+            )
+        return offsets / self.scale_
 
     def _check_one_target(self, y: Any) -> None:
         if len(self.target_names_) > 1:

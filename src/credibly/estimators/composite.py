@@ -1,6 +1,7 @@
 """What the estimators that build a distribution from point models share."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ from credibly.estimators.members import ForeignLearner, Learner
 from credibly.estimators.novelty import TableNovelty
 from credibly.estimators.partition import Rows
 from credibly.posterior import Array, Bounds, Distribution, Posterior, Support
+
+Source = Callable[[Array], Distribution]
+"""From coded rows to their distribution."""
 
 
 class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
@@ -60,9 +64,8 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
         """Fit the members, and calibrate."""
 
     @abstractmethod
-    def _source(self) -> tuple[Any, int]:
-        """A function from coded rows to their distribution, which a later fit does not change, and
-        about how many numbers it needs for a row."""
+    def _source(self) -> tuple[Source, int]:
+        """A source that a later fit does not change, and about how many numbers a row needs."""
 
     def _learner(self, task: Task) -> Learner:
         if self.regressor is None:
@@ -95,5 +98,5 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
         return hasattr(self, "support_")
 
 
-def _at(source: Any, coded: Array, rows: Rows) -> Distribution:
+def _at(source: Source, coded: Array, rows: Rows) -> Distribution:
     return source(coded[rows])

@@ -1,5 +1,6 @@
 """Divisive data re-sorting as a scikit-learn regressor."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.estimators.bagged import Task, check_whole
-from credibly.estimators.composite import CompositeRegressor
+from credibly.estimators.composite import CompositeRegressor, Source
 from credibly.estimators.members import Committee, Learner
+from credibly.estimators.partition import Rows
 from credibly.estimators.resorting import Resorting
 from credibly.estimators.smoothing import Smoothing
 from credibly.estimators.ties import Atoms, untied
@@ -23,6 +25,8 @@ LEAST_BLOCK = 10
 CALIBRATION_ROWS = 2000
 MANY_ROWS = 30_000
 """From this many rows in a bag, they are halved once more than the learner usually does."""
+STRAY = 30.0
+"""A target is stray if it lies this many times further out than all but a few do."""
 ATOM_WIDTH, LATENT_ATOM_WIDTH = 1e-3, 0.1
 """The width of the peak that stands for an atom: in the target's spreads, and on a bound."""
 
@@ -95,9 +99,10 @@ class DDRRegressor(CompositeRegressor):
     def _learn(self, task: Task, learner: Learner) -> None:
         goal, depth, windows = self._layout(task, learner)
         z, atoms = untied(task.z, task.rows, task.rng)
-        roots = learner.fit(task.X, z, task.bagging, goal)
+        tamed = _tamed(z, task.rows)
+        roots = learner.fit(task.X, tamed, task.bagging, goal)
         records = roots.records(task.X)
-        resort = Resorting(learner, records, z, goal, depth, windows)
+        resort = Resorting(learner, records, tamed, goal, depth, windows)
         ladders = task.bagging.each(resort, roots.members)
 
         def held_quantiles(bag: Bag, ladder: list[Any]) -> Array:
@@ -123,7 +128,7 @@ class DDRRegressor(CompositeRegressor):
         goal: Goal = "median" if self.split == "median" else "mean"
         return goal, depth, int(self.windows or 2 ** (depth + 1) - 1)
 
-    def _source(self) -> tuple[Any, int]:
+    def _source(self) -> tuple[Source, int]:
         size = len(self.ensemble_.committee.members) + 8 * self.ensemble_.windows
         return partial(self.ensemble_, self.centre_, self.scale_, self.support_), size
 
@@ -138,8 +143,14 @@ class DDRRegressor(CompositeRegressor):
 
     def _restore(self, state: dict[str, Any]) -> None:
         super()._restore(state)
-        committee, smoothing = (
-            Committee.restore(state["committee"]),
-            Smoothing(**state["smoothing"]),
-        )
+        committee = Committee.restore(state["committee"])
+        smoothing = Smoothing(**state["smoothing"])
         self.ensemble_ = Ensemble(committee, state["windows"], Atoms(*state["atoms"]), smoothing)
+
+
+def _tamed(z: Array, rows: Rows) -> Array:
+    """Strays pulled in. They keep their rank, and are too few to make a quantile, but their size
+    would set the length of every step of training."""
+    few = math.ceil(math.sqrt(len(rows)) / 3)
+    limit = STRAY * max(1.0, np.sort(np.abs(z[rows]))[-1 - few])
+    return np.clip(z, -limit, limit)

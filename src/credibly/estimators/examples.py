@@ -62,14 +62,20 @@ def read_targets(y: Any) -> tuple[Array, list[str], bool]:
 
 def read_weights(sample_weight: Any, count: int) -> Array:
     """Relative weights (count,): only their ratios matter."""
-    weights = np.ones(count) if sample_weight is None else np.array(sample_weight, dtype=float)
+    try:
+        weights = np.ones(count) if sample_weight is None else np.array(sample_weight, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must be numbers: {error}") from None
     if weights.shape != (count,):
         raise InputError(f"sample_weight must have the shape ({count},), not {weights.shape}")
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("sample_weight must be finite and not negative")
-    if count and not weights.any():
+    if not count:
+        return weights
+    if not weights.any():
         raise InputError("sample_weight is all zero: at least one weight must be above zero")
-    return weights / weights[weights > 0].mean() if count else weights
+    weights /= weights.max()  # equal ones become exactly 1, and no sum overflows
+    return weights / weights[weights > 0].mean()
 
 
 def read_groups(groups: Any, count: int) -> Rows | None:

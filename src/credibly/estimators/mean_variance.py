@@ -8,7 +8,7 @@ import numpy as np
 
 from credibly.errors import InputError
 from credibly.estimators.bagged import FOLDS, OPTIMISM, Task
-from credibly.estimators.composite import CompositeRegressor
+from credibly.estimators.composite import CompositeRegressor, Source
 from credibly.estimators.members import Committee, Learner
 from credibly.ka.growth import Goal
 from credibly.posterior import Array, Bounds, GaussianMixture, Support
@@ -79,7 +79,7 @@ class MeanVarianceRegressor(CompositeRegressor):
         floor, gain = _calibrate(squares[rows], expected, weights)
         self.models_ = TwoModels(mean, variance, floor, gain)
 
-    def _source(self) -> tuple[Any, int]:
+    def _source(self) -> tuple[Source, int]:
         return partial(self.models_, self.centre_, self.scale_, self.support_), 64
 
     def _state(self) -> dict[str, Any]:
@@ -94,6 +94,7 @@ class MeanVarianceRegressor(CompositeRegressor):
 
 
 def _positive(variance: Committee, values: Array) -> Array:
+    """KA models predict the variance's logarithm, and other members the variance itself."""
     return np.maximum(values, 0) if variance.grid is None else np.exp(np.minimum(values, 50))
 
 

@@ -118,6 +118,8 @@ class Foreign:
     regressor: Any
 
     def __call__(self, X: Array, rows: Rows) -> Array:
+        if not len(rows):  # scikit-learn refuses to predict for none
+            return np.empty(0)
         values = np.asarray(self.regressor.predict(X[rows]), dtype=float).reshape(len(rows))
         if not np.isfinite(values).all():
             raise TrainingError(f"{type(self.regressor).__name__} predicted a NaN or an infinity")

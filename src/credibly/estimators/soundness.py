@@ -138,10 +138,10 @@ def _answer(model: Any, X: Any) -> None:
 def _check_answer(model: Any, X: Any) -> None:
     if hasattr(model, "predict_posterior"):
         posterior = model.predict_posterior(X)
-        answer = np.minimum(posterior.mean, posterior.std)
+        mean, others = posterior.mean, [posterior.std]
         if posterior.strangeness is not None:
-            answer = np.minimum(answer, posterior.novelty)
+            others.append(posterior.novelty)
     else:
-        answer = model.predict(X)
-    if np.isnan(answer).any() or answer.size != len(model.target_names_):
+        mean, others = model.predict(X), []
+    if mean.size != len(model.target_names_) or any(np.isnan(a).any() for a in (mean, *others)):
         raise ValueError("it does not predict a number for each target")
