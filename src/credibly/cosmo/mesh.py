@@ -29,12 +29,22 @@ def interior(mesh: np.ndarray) -> np.ndarray:
 
 def to_mesh(modes: np.ndarray, mesh: np.ndarray, team: Team = ALONE) -> None:
     """Fill `mesh`, ghosts and all, with Σ modes e^{+ik·x}. This destroys `modes`."""
-    n = len(modes)
     fourier.backward(modes, interior(mesh), team)
-    for axis in (2, 1, 0):
-        layers = np.moveaxis(mesh, axis, 0)
-        for ghost in (*range(BELOW), *range(n + BELOW, n + GHOSTS)):
-            layers[ghost] = layers[(ghost - BELOW) % n + BELOW]
+    _fill_ghosts(mesh)
+
+
+@njit(cache=True, nogil=True)
+def _fill_ghosts(mesh: np.ndarray) -> None:
+    side = len(mesh)
+    node = (np.arange(side) - BELOW) % (side - GHOSTS) + BELOW
+    ghosts = np.flatnonzero(node != np.arange(side))
+    for i, j in np.ndindex(side, side):
+        source, row = mesh[node[i], node[j]], mesh[i, j]
+        if node[i] != i or node[j] != j:
+            for k in range(side):
+                row[k] = source[k]
+        for k in ghosts:
+            row[k] = source[node[k]]
 
 
 def solve_poisson(

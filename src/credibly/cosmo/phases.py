@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from credibly.cosmo.fourier import SLAB
 from credibly.cosmo.ranlux import LARGEST_SEED, MODULUS, draw
 from credibly.cosmo.team import ALONE, Team
 
@@ -20,10 +21,13 @@ def white_noise(seed: int, n: int, team: Team = ALONE) -> np.ndarray:
 
 
 def _fill_planes(first: int, end: int, seeds: np.ndarray, modes: np.ndarray) -> None:
-    for i in range(first, end):
-        places, u, u_prime = _uniforms(seeds[i], min(i, len(seeds) - i))
+    """Slab by slab: with a call for each plane, many threads would queue for the GIL."""
+    for start in range(first, end, SLAB):
+        stop = min(start + SLAB, end)
+        places, u, u_prime = _uniforms(seeds, start, stop)
         phase, amplitude = np.float32(2 * np.pi) * u, np.sqrt(-np.log(u_prime))
-        _store(modes[i].reshape(-1), places, amplitude * np.cos(phase), amplitude * np.sin(phase))
+        slab = modes[start:stop].reshape(-1)
+        _store(slab, places, amplitude * np.cos(phase), amplitude * np.sin(phase))
 
 
 @njit(cache=True, nogil=True)
@@ -43,24 +47,26 @@ def _column_seeds(seed: int, n: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def _uniforms(seeds: np.ndarray, a: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The flat index, u and u′ of each mode inside the Nyquist sphere in the plane |k₀| = a."""
+def _uniforms(seeds: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, ...]:
+    """The flat index, u and u′ of each mode inside the Nyquist sphere, in a slab of planes."""
     n, half = len(seeds), len(seeds) // 2
-    draws = draw(seeds, 2 * _length(half**2 - a**2) + 2)  # with spares, in case u′ is 0
-    places = np.empty(n * half, np.uint32)
-    u, u_prime = np.empty(n * half, np.float32), np.empty(n * half, np.float32)
+    places = np.empty((stop - start) * n * half, np.uint32)
+    u, u_prime = np.empty(len(places), np.float32), np.empty(len(places), np.float32)
     found = 0
-    for j in range(n):
-        row = 0
-        for c in range(_length(half**2 - a**2 - min(j, n - j) ** 2)):
-            places[found] = j * (half + 1) + c
-            u[found] = draws[row, j] / MODULUS
-            row += 1
-            while draws[row, j] == 0:
+    for i in range(start, stop):
+        room = half**2 - min(i, n - i) ** 2
+        draws = draw(seeds[i], 2 * _length(room) + 2)  # with spares, in case u′ is 0
+        for j in range(n):
+            row = 0
+            for c in range(_length(room - min(j, n - j) ** 2)):
+                places[found] = ((i - start) * n + j) * (half + 1) + c
+                u[found] = draws[row, j] / MODULUS
                 row += 1
-            u_prime[found] = draws[row, j] / MODULUS
-            row += 1
-            found += 1
+                while draws[row, j] == 0:
+                    row += 1
+                u_prime[found] = draws[row, j] / MODULUS
+                row += 1
+                found += 1
     return places[:found], u[:found], u_prime[:found]
 
 
@@ -71,9 +77,9 @@ def _length(room: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _store(plane: np.ndarray, places: np.ndarray, real: np.ndarray, imag: np.ndarray) -> None:
+def _store(slab: np.ndarray, places: np.ndarray, real: np.ndarray, imag: np.ndarray) -> None:
     for p in range(len(places)):
-        plane[places[p]] = complex(real[p], imag[p])
+        slab[places[p]] = complex(real[p], imag[p])
 
 
 def _make_real(plane: np.ndarray) -> None:
