@@ -1,5 +1,6 @@
 """Whether a model from a file makes sense. A checksum finds accidents, but anyone can write one."""
 
+import copy
 import dataclasses
 import math
 import types
@@ -101,7 +102,10 @@ def _is_a(value: Any, hint: Any) -> bool:
 
 
 def _try_out(model: Any) -> None:
-    """One input passes through every part."""
+    """One input passes through every part, on the CPU: loading must not wake a GPU."""
+    if hasattr(model, "device"):
+        model = copy.copy(model)
+        model.device = "cpu"
     if (geometry := getattr(model.coder_, "geometry", None)) is not None:
         if (fields := _trial_fields(geometry)) is not None:
             _answer(model, fields)
