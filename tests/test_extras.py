@@ -5,12 +5,10 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import credibly as cr
 from credibly.cli import main
-from credibly.data import write_table
 from credibly.extras import install_command, needs
 
 ROOT = Path(__file__).parents[1]
@@ -22,8 +20,7 @@ FOR_USERS = sorted(EXTRAS.keys() - {"all", "test", "dev"})
 @pytest.fixture
 def base_install(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delitem(sys.modules, "credibly.data.parquet", raising=False)
-    for module in ("h5py", "pyarrow", "arviz"):
+    for module in ("h5py", "arviz"):
         monkeypatch.setitem(sys.modules, module, None)
 
 
@@ -42,16 +39,13 @@ def test_the_source_the_readme_and_all_name_the_same_extras():
 @pytest.mark.parametrize(
     ("command", "extra"),
     [
-        ("fit data.parquet --target y --method ddr --out model", "parquet"),
-        ("predict model data.csv --out new.parquet", "parquet"),
         ("fit data.h5 --target y --params data.csv --method ddr --out model", "hdf5"),
         ("paint data.h5 --out cube.npy", "hdf5"),
     ],
 )
 def test_a_command_names_its_missing_extra_in_one_line(base_install, command, extra):
     Path("data.csv").write_text("x,y\n1,2\n")
-    for name in ("data.parquet", "data.h5"):
-        Path(name).write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(600))
+    Path("data.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(600))
     with pytest.raises(SystemExit) as stop:
         main(command.split())
     assert re.fullmatch(f"error: .*: {re.escape(install_command(extra))}", stop.value.code)
@@ -60,8 +54,6 @@ def test_a_command_names_its_missing_extra_in_one_line(base_install, command, ex
 def test_python_gets_an_import_error(base_install):
     with pytest.raises(ImportError, match='pip install "arviz>='):
         cr.Posterior.from_samples(np.arange(50.0)[:, None], ["a"]).to_arviz()
-    with pytest.raises(ImportError, match='pip install "pyarrow>='):
-        write_table("new.parquet", pd.DataFrame({"x": [1.0]}))
 
 
 def test_a_broken_library_keeps_its_own_error():
