@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 # For test-lowest and test-newest: their Pythons, the folder of their environments, and the tests.
 OLDEST ?= python3.11
-NEWEST ?= python3.14
+NEWEST ?= python3.15
 ENVS ?= .venvs
 TESTS ?= -n 2
 
@@ -45,7 +45,7 @@ $(ENVS)/lowest/installed: pyproject.toml constraints.txt .ci/floors.py
 	$(@D)/bin/pip install --quiet --no-compile -c constraints.txt -c $(@D)/floors.txt -e ".[test]"
 	touch $@
 
-$(ENVS)/newest/installed: pyproject.toml constraints.txt
+$(ENVS)/newest/installed: pyproject.toml
 	$(NEWEST) -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --no-compile -c constraints.txt -e ".[test]"
+	$(@D)/bin/pip install --quiet --no-compile -e ".[test]"
 	touch $@
