@@ -58,6 +58,7 @@ ENCODERS = {
     "mlp": Encoder(("table",), _OF_COLUMNS, pilots=True),
     "spectrum": Encoder(("spectra", "fields"), _OF_SUMMARIES, recipe=SPECTRUM),
     "hybrid": Encoder(("fields",), _OF_SUMMARIES, recipe=HYBRID),
-    "resnet18": Encoder(("fields",), _OF_MODULES, module=_resnet18),
+    # At a higher rate it settles on the fields' amplitude, and never learns their spectrum's shape.
+    "resnet18": Encoder(("fields",), _OF_MODULES, module=_resnet18) | {"learning_rate": 0.0005},
     OWN: Encoder(("table", "fields"), _OF_MODULES),
 }
