@@ -148,12 +148,20 @@ def _pool(function: Callable[[Any], Any], workers: int | None, total: int | None
     if size == 1:
         yield _Inline(work)
         return
+    with thread_pool(size) as threads:
+        yield _Threads(work, threads, size)
+
+
+@contextmanager
+def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
+    """So many threads, each with its share of the cores for BLAS, OpenMP and torch."""
+    share = max(1, cores() // size)
     with _inner_pools(share):
         # OpenMP's limit belongs to a thread, so each thread sets its own.
         limit = partial(_pools(len(sys.modules)).limit, limits=share, user_api="openmp")
         threads = ThreadPoolExecutor(size, "credibly", limit)
         try:
-            yield _Threads(work, threads, size)
+            yield threads
         finally:
             threads.shutdown(cancel_futures=True)
 

@@ -2,10 +2,8 @@
 
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from credibly.errors import InputError
 from credibly.estimators.base import Regressor
@@ -21,7 +18,7 @@ from credibly.estimators.columns import TableCoder, robust_scale
 from credibly.estimators.examples import generator, split_validation
 from credibly.estimators.partition import Rows, folds
 from credibly.ka.bags import Bagging, Map
-from credibly.parallel import allowance, cores
+from credibly.parallel import allowance, cores, thread_pool
 from credibly.posterior import Array
 
 FOLDS = 5
@@ -132,15 +129,12 @@ class BaggedRegressor(Regressor):
 
 @contextmanager
 def _side_by_side(count: int) -> Iterator[Map]:
-    """A `map` on `count` threads, whose jobs share the cores for their own BLAS and OpenMP."""
+    """A `map` on `count` threads."""
     if count == 1:
         with allowance():
             yield map
         return
-    limit = partial(ThreadpoolController().limit, limits=max(1, cores() // count))
-    # OpenMP's limit belongs to a thread, so each thread sets its own.
-    pool = ThreadPoolExecutor(count, initializer=partial(limit, user_api="openmp"))
-    with limit(user_api="blas"), pool:
+    with thread_pool(count) as pool:
         yield pool.map
 
 
