@@ -39,3 +39,10 @@ def test_training_and_prediction_see_one_distribution(make, d):
         density = np.exp(distribution.log_prob(np.tile(grid[:, None], (5, 1, 1))))
         cdf = distribution.cdf(np.tile(grid[:, None], (5, 1, 1)))[..., 0]
         np.testing.assert_allclose(np.cumsum(density, axis=1) * 130 / 4000, cdf, atol=0.03)
+
+
+def test_a_flow_loads_whatever_zuko_called_its_base():
+    stored, loaded = FlowHead(2), FlowHead(2)
+    state = {key: value for key, value in stored.state_dict().items() if ".base." not in key}
+    loaded.load_state_dict(state | {"flow.base._0": torch.zeros(2), "flow.base._1": torch.ones(2)})
+    torch.testing.assert_close(loaded.state_dict(), stored.state_dict())

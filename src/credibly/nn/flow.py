@@ -31,6 +31,7 @@ class FlowHead(Head):
         self.row_size = 2048 * targets
         self.flow = zuko.flows.NSF(targets, CONTEXT, BINS, transforms=2, hidden_features=[HIDDEN])
         self.register_buffer("floor", torch.zeros(targets) + floor)
+        self.flow.base.register_load_state_dict_pre_hook(_keep_own_state)
 
     def _split(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mean, scale, context = outputs.split([self.targets, self.targets, CONTEXT], dim=-1)
@@ -70,3 +71,10 @@ class FlowHead(Head):
             hidden, outer = first(torch.nn.functional.pad(context, (d, 0))), last.mask * last.weight
         parts = hidden, inner, outer.view(d, -1, HIDDEN).mT, last.bias.view(d, -1)
         return Splines(order, *(part.detach().numpy() for part in parts))
+
+
+def _keep_own_state(base: torch.nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """The base is the standard normal, but zuko's releases name its constants differently."""
+    for key in [key for key in state if key.startswith(prefix)]:
+        del state[key]
+    state |= base.state_dict(prefix=prefix)

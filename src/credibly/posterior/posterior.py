@@ -294,7 +294,8 @@ class Posterior:
         if name is None and len(self.names) > 1:
             raise InputError(f"name one of the targets {', '.join(self.names)}")
         marginal = self if name is None else self.select(name)
-        ends = self.bounds.get(marginal.names[0], (None, None))
+        low, high = self.bounds.get(marginal.names[0], (None, None))
+        ends = -np.inf if low is None else low, np.inf if high is None else high
         parts = marginal.map_chunks(lambda _, part: read(part, ends), EDGES)
         return [row for part in parts for row in part]
 

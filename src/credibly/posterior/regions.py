@@ -13,7 +13,7 @@ import numpy as np
 from credibly.posterior.distribution import Array, Distribution, Index
 from credibly.posterior.sobol import even_noise
 
-Ends = tuple[float | None, float | None]
+Ends = tuple[float, float]
 
 DRAWS, EVEN = 1024, 512
 EDGES = DRAWS + EVEN
