@@ -43,8 +43,8 @@ def _fill_ghosts(mesh: np.ndarray) -> None:
         if node[i] != i or node[j] != j:
             for k in range(side):
                 row[k] = source[k]
-        for k in ghosts:
-            row[k] = source[node[k]]
+        for ghost in ghosts:
+            row[ghost] = source[node[ghost]]
 
 
 def solve_poisson(
