@@ -57,15 +57,22 @@ def cores() -> int:
 def allowance() -> Iterator[None]:
     """Hold BLAS, and torch if it is imported, to `cores()`: they heed neither Slurm nor a quota."""
     most = cores()
-    with ExitStack() as stack:
-        if (torch := sys.modules.get("torch")) and torch.get_num_threads() > most:
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(most)
+    with torch_threads(most), ExitStack() as stack:
         limited = most < (os.cpu_count() or 1)  # else finding the pools would only cost time
         for pool in _pools(len(sys.modules)).lib_controllers if limited else ():
             if (pool.num_threads or 0) > most:
                 stack.callback(pool.set_num_threads, pool.num_threads)
                 pool.set_num_threads(most)
+        yield
+
+
+@contextmanager
+def torch_threads(most: int) -> Iterator[None]:
+    """Hold torch, if it is imported, to so many threads. With little to do, more only spin."""
+    with ExitStack() as stack:
+        if (torch := sys.modules.get("torch")) and torch.get_num_threads() > most:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(most)
         yield
 
 

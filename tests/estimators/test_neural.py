@@ -204,3 +204,18 @@ def test_bad_input_names_its_cause(options, change, cause):
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(("width", "threads"), [(8, 1), (1024, 2)])
+def test_a_small_network_trains_on_one_thread(width, threads, monkeypatch):
+    seen, before, run_epoch = set(), torch.get_num_threads(), Trainer.run_epoch
+    monkeypatch.setattr("credibly.parallel.cores", lambda: 2)
+    monkeypatch.setattr(
+        Trainer, "run_epoch", lambda *a: seen.add(torch.get_num_threads()) or run_epoch(*a)
+    )
+    torch.set_num_threads(2)
+    try:
+        cr.NeuralRegressor(preset="polar", width=width, depth=1, epochs=1).fit(*table(60))
+        assert (seen, torch.get_num_threads()) == ({threads}, 2)
+    finally:
+        torch.set_num_threads(before)

@@ -6,6 +6,7 @@ from torch import nn
 import credibly as cr
 from credibly.data import Fields
 from credibly.estimators.encoders import ENCODERS, OWN
+from credibly.estimators.settings import choose
 
 BOUNDS = {"amplitude": (0.1, 0.2)}
 
@@ -177,3 +178,11 @@ def test_a_frame_of_spectra_matches_by_name():
     X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(30, 3)), columns=list("abc"))
     model = cr.NeuralRegressor("spectrum", epochs=1, folds=0).fit(X, X.a)
     np.testing.assert_array_equal(model.predict(X.assign(z=1)[list("zcba")]), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("options", "rate"), [({}, 0.0005), ({"width": 8}, 0.002), ({"learning_rate": 0.01}, 0.01)]
+)
+def test_a_wider_resnet_learns_more_slowly(options, rate):
+    settings = choose({"encoder": "resnet18", **options}, 1400, 200, 0, None)
+    assert settings.recipe.learning_rate == pytest.approx(rate)

@@ -16,7 +16,8 @@ class Encoder:
 
     Attributes:
         takes: the kinds of input. Given "spectra", it reads a table's columns as their bins.
-        defaults: settings of the fit. `effort` multiplies the steps that `epochs=None` takes.
+        defaults: settings of the fit. `effort` multiplies the steps that `epochs=None` takes,
+            and `learning_rate` may be a function of the width.
         recipe: fixed summaries of each field. Without it, fields stream to the module.
         module: makes a member's torch module from one input's shape and the option `width`.
         pilots: whether short trial fits choose the dense layers.
@@ -39,6 +40,11 @@ def _resnet18(shape: list[int], width: int) -> "nn.Module":
     return ResNet18(shape[0], width, len(shape) - 1)
 
 
+def _resnet_rate(width: int) -> float:
+    """Any faster, and a wide one settles on the fields' amplitude and learns nothing else."""
+    return 0.032 / max(16, width)
+
+
 _OF_COLUMNS = {
     "weights": "point", "members": 8, "width": 64, "depth": 2, "components": 8,
     "learning_rate": 0.03, "weight_decay": 0.05, "trend": 0.15,
@@ -51,6 +57,7 @@ _OF_MODULES = {
     "weights": "mnf", "members": 1, "width": 64, "depth": 0, "components": 2,
     "learning_rate": 0.002, "weight_decay": 0.01, "batch_size": 32, "epochs": 40, "folds": 0,
 }  # fmt: skip
+_OF_RESNET = _OF_MODULES | {"learning_rate": _resnet_rate}
 
 OWN = "module"
 """The name that settings and files give a user's own module, which no option can spell."""
@@ -58,7 +65,6 @@ ENCODERS = {
     "mlp": Encoder(("table",), _OF_COLUMNS, pilots=True),
     "spectrum": Encoder(("spectra", "fields"), _OF_SUMMARIES, recipe=SPECTRUM),
     "hybrid": Encoder(("fields",), _OF_SUMMARIES, recipe=HYBRID),
-    # At a higher rate it settles on the fields' amplitude, and never learns their spectrum's shape.
-    "resnet18": Encoder(("fields",), _OF_MODULES, module=_resnet18) | {"learning_rate": 0.0005},
+    "resnet18": Encoder(("fields",), _OF_RESNET, module=_resnet18),
     OWN: Encoder(("table", "fields"), _OF_MODULES),
 }

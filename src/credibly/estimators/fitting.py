@@ -19,11 +19,14 @@ from credibly.files import PathLike
 from credibly.nn.devices import pick_device
 from credibly.nn.network import Network
 from credibly.nn.training import Task, Trainer
+from credibly.parallel import cores, torch_threads
 from credibly.posterior import Support
 
 MOST_UNSEEN = 4000
 """Recalibration uses no more of one network's unseen rows: its error is then about 1%."""
 DRAWS = 32
+UNITS_A_THREAD = 2**15
+"""With fewer values than this in a step's widest layer, a thread waits more than it works."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +65,8 @@ class Fitting:
         task = Task(self.inputs.feed(device, keep=True), u, log_slopes, weights, *rows)
         trainer = Trainer(network, task, settings.recipe, self.seed, until)
         data = [coder_state(self.inputs.coder), self.inputs.features]
-        resumed = train(trainer, self.checkpoint, data)
+        with torch_threads(_useful_threads(network, settings)):
+            resumed = train(trainer, self.checkpoint, data)
         progress = trainer.progress
         return Trained(network.cpu(), targets, progress.history, progress.kept_epoch, resumed)
 
@@ -109,3 +113,10 @@ class Fitting:
             return TargetCoder.fit_unit(y, self.support)
         targets = TargetCoder.fit(y, self.support)
         return targets.with_trends(features, y, settings.trend) if settings.trend else targets
+
+
+def _useful_threads(network: Network, settings: Settings) -> int:
+    if network.encoders:
+        return cores()
+    widest = max(max(layer.get_parameter("weight").shape[1:]) for layer in network.layers)
+    return max(1, network.members * settings.recipe.batch_size * widest // UNITS_A_THREAD)

@@ -144,6 +144,8 @@ def _settings(values: dict[str, Any], rows: int) -> Settings:
     values.setdefault("patience", epochs)  # a falling rate brings its gains late
     if values.get("head") == "flow":  # each draw is a flow to integrate
         values.setdefault("draws", 16)
+    if callable(values["learning_rate"]):
+        values["learning_rate"] = values["learning_rate"](values["width"])
     values["hidden"] = [values["width"]] * values["depth"]
     return _fill(Settings, values, _fill(Architecture, values), _fill(Recipe, values))
 

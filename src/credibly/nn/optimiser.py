@@ -21,8 +21,13 @@ class AdamW:
     def __init__(
         self, module: nn.Module, beta2: float, decay: float, clip: float | None, haste: float = 1.0
     ) -> None:
-        self.beta2, self.decay, self.clip, self.haste = beta2, decay, clip, haste
+        self.beta2, self.clip = beta2, clip
         self.parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        self.groups: dict[tuple[float, float], list[str]] = {}
+        for name, p in self.parameters.items():
+            variance = name.endswith(("_rho", "z_log_variance"))
+            matrix = name.endswith("weight") and p.ndim > 1
+            self.groups.setdefault((haste if variance else 1, decay * matrix), []).append(name)
         self.moments = {
             name: [torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())]
             for name, p in self.parameters.items()
@@ -37,13 +42,8 @@ class AdamW:
             gradients = [p.grad for p in used.values() if p.grad is not None]
             norm = nn.utils.get_total_norm(gradients, foreach=True)
             divisor = (norm / self.clip).clamp(min=1)
-        matrices = [name for name, p in used.items() if name.endswith("weight") and p.ndim > 1]
-        variances = [name for name in used if name.endswith(("_rho", "z_log_variance"))]
-        rest = [name for name in used if name not in matrices + variances]
-        self._update(matrices, rate, self.decay, divisor)
-        if variances:
-            self._update(variances, self.haste * rate, 0.0, divisor)
-        self._update(rest, rate, 0.0, divisor)
+        for (haste, decay), names in self.groups.items():
+            self._update([name for name in names if name in used], haste * rate, decay, divisor)
         for parameter in used.values():
             parameter.grad = None
 

@@ -16,7 +16,7 @@ from credibly.errors import InputError, TrainingError
 from credibly.nn import replicas
 from credibly.nn.augment import augment
 from credibly.nn.devices import seeded, within_memory
-from credibly.nn.layers import kl_divergence
+from credibly.nn.layers import BayesianLinear, kl_divergence
 from credibly.nn.network import Network
 from credibly.nn.optimiser import AdamW
 from credibly.nn.replay import Replayed
@@ -152,6 +152,7 @@ class Trainer:
         self.device = next(network.parameters()).device
         self.progress, self.until = Progress(recipe.learning_rate), until
         self.batches = self._count_batches(len(task.training))
+        self.bayesian = any(isinstance(part, BayesianLinear) for part in network.modules())
         self._check_same_fit()
         loss = replicas.data_parallel(_Loss(network, len(task.training)))
         self.descend: Callable[..., Tensor] = partial(_descend, loss, self.optimiser)
@@ -260,7 +261,8 @@ class Trainer:
         """Every process adds the whole KL term, and DDP averages: so it counts once."""
         task, (rows, share) = self.task, replicas.own_part(rows)
         targets, weights = self._sent(task.targets[rows]), self._sent(share * task.weights[rows])
-        return self.descend(rate, self._inputs(rows), targets, weights, beta or None)
+        penalty = beta if beta and self.bayesian else None
+        return self.descend(rate, self._inputs(rows), targets, weights, penalty)
 
     def _refresh_norms(self, count: int) -> None:
         """Measure BatchNorm's statistics anew: running averages lag the weights in short runs."""

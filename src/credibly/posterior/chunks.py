@@ -1,8 +1,6 @@
 """How a batch of rows is cut into chunks, and how those are shared among threads."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -37,20 +35,3 @@ def shared(function: Callable[[Item], Result], items: Iterable[Item], count: int
     if count < FEWEST_THREADED:
         return list(map(function, items))
     return threaded(function, items, min(count, MOST_THREADS))
-
-
-@contextmanager
-def torch_alone() -> Iterator[None]:
-    """Keep torch to the calling thread.
-
-    A chunk gives its other threads little to do, and they would spin through all that follows.
-    """
-    torch = sys.modules.get("torch")
-    if torch is None or (threads := torch.get_num_threads()) == 1:
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from credibly.errors import InputError, UnavailableError
+from credibly.parallel import torch_threads
 from credibly.posterior import display, exports
-from credibly.posterior.chunks import shared, slices, torch_alone
+from credibly.posterior.chunks import shared, slices
 from credibly.posterior.derived import Derived
 from credibly.posterior.distribution import Array, Distribution, Index, Moments
 from credibly.posterior.named import Formula, aligned, extended
@@ -307,7 +308,7 @@ class Posterior:
         return out[:, 0] if values.ndim == 2 else out
 
     def _part(self, rows: slice) -> Distribution:
-        with torch_alone():
+        with torch_threads(1):
             return self.source(self.rows[rows])
 
     def _slices(self, points: int) -> list[slice]:
