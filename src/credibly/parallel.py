@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
 
 from credibly.extras import needs
+from credibly.pools import blas_threads, limit_this_thread, openmp_threads, torch_threads
 from credibly.progress import progress, silent
 
 Item = TypeVar("Item")
@@ -58,21 +58,9 @@ def allowance() -> Iterator[None]:
     """Hold BLAS, and torch if it is imported, to `cores()`: they heed neither Slurm nor a quota."""
     most = cores()
     with torch_threads(most), ExitStack() as stack:
-        limited = most < (os.cpu_count() or 1)  # else finding the pools would only cost time
-        for pool in _pools(len(sys.modules)).lib_controllers if limited else ():
-            if (pool.num_threads or 0) > most:
-                stack.callback(pool.set_num_threads, pool.num_threads)
-                pool.set_num_threads(most)
-        yield
-
-
-@contextmanager
-def torch_threads(most: int) -> Iterator[None]:
-    """Hold torch, if it is imported, to so many threads. With little to do, more only spin."""
-    with ExitStack() as stack:
-        if (torch := sys.modules.get("torch")) and torch.get_num_threads() > most:
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(most)
+        if most < (os.cpu_count() or 1):  # else finding the pools would only cost time
+            stack.enter_context(blas_threads(most))
+            stack.enter_context(openmp_threads(most))
         yield
 
 
@@ -163,10 +151,8 @@ def _pool(function: Callable[[Any], Any], workers: int | None, total: int | None
 def thread_pool(size: int) -> Iterator[ThreadPoolExecutor]:
     """So many threads, each with its share of the cores for BLAS, OpenMP and torch."""
     share = max(1, cores() // size)
-    with _inner_pools(share):
-        # OpenMP's limit belongs to a thread, so each thread sets its own.
-        limit = partial(_pools(len(sys.modules)).limit, limits=share, user_api="openmp")
-        threads = ThreadPoolExecutor(size, "credibly", limit)
+    with blas_threads(share):
+        threads = ThreadPoolExecutor(size, "credibly", limit_this_thread, (share,))
         try:
             yield threads
         finally:
@@ -182,24 +168,6 @@ def _work(function: Callable[[Item], Result], share: int, item: Item) -> Result:
             return function(item)
 
     return Context().run(call)
-
-
-@lru_cache(maxsize=1)
-def _pools(modules: int) -> ThreadpoolController:
-    """The libraries' thread pools. Finding them is slow, and new ones come with new modules."""
-    return ThreadpoolController()
-
-
-@contextmanager
-def _inner_pools(size: int) -> Iterator[None]:
-    """Hold the thread pools of BLAS, and of torch if it is in use, to `size`."""
-    with ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-        stack.enter_context(_pools(len(sys.modules)).limit(limits=size, user_api="blas"))
-        if torch:
-            torch.set_num_threads(size)
-        yield
 
 
 class _Inline:

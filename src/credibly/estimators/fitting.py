@@ -19,7 +19,8 @@ from credibly.files import PathLike
 from credibly.nn.devices import pick_device
 from credibly.nn.network import Network
 from credibly.nn.training import Task, Trainer
-from credibly.parallel import cores, torch_threads
+from credibly.parallel import cores
+from credibly.pools import torch_threads
 from credibly.posterior import Support
 
 MOST_UNSEEN = 4000

@@ -16,16 +16,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
-from threadpoolctl import ThreadpoolController
 
 from credibly.estimators.bagged import OPTIMISM
+from credibly.pools import blas_threads
 from credibly.posterior import Array
 
 TAILS = np.array([1.2, 3.0, 10.0])
 # log stretch, log a, log b, log c, the two tilts, and the tails' log weights.
 PRIOR_MEAN = np.array([0.0, 0.0, -1.5, -1.5, 0.0, 0.0, -3.0, -5.0, -8.0])
 PRIOR_WIDTH = np.array([0.5, 0.5, 1.5, 1.5, 0.5, 0.5, 1.0, 1.0, 1.0])
-BLAS = ThreadpoolController().select(user_api="blas")
 """Threads slow down sums this small, and would make their rounding depend on the machine."""
 
 
@@ -105,7 +104,7 @@ class Smoothing:
 
         limits = np.stack([PRIOR_MEAN - 6, PRIOR_MEAN + 6], axis=1)
         options = {"maxiter": 40, "ftol": 1e-5}
-        with BLAS.limit(limits=1):
+        with blas_threads(1):
             found = minimize(objective, PRIOR_MEAN, jac=True, bounds=limits, options=options)
         found.x[:4] += np.log1p(OPTIMISM / count) / 2
         return cls(found.x, unit)

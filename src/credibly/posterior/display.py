@@ -1,8 +1,5 @@
 """How a posterior prints in a terminal and in a notebook. Only its first rows are computed."""
 
-import shutil
-import sys
-import textwrap
 from collections.abc import Iterable
 from contextlib import suppress
 from html import escape
@@ -10,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from credibly.errors import InputError, UnavailableError
 from credibly.posterior.labels import one_line, shortened
+from credibly.terminal import columns, filled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,13 +29,7 @@ def as_html(post: "Posterior") -> str:
 
 def terminal_text(paragraphs: Iterable[str]) -> str:
     """A line for each paragraph, which on a terminal is wrapped between words, with an indent."""
-    lines = list(map(one_line, paragraphs))
-    if sys.stdout and sys.stdout.isatty():
-        wrapper = textwrap.TextWrapper(
-            shutil.get_terminal_size().columns, subsequent_indent=" " * 4, break_on_hyphens=False
-        )
-        lines = list(map(wrapper.fill, lines))
-    return "\n".join(lines)
+    return "\n".join(filled(one_line(text), columns(), indent=True) for text in paragraphs)
 
 
 def notebook_html(paragraphs: Iterable[str], markup: Iterable[str]) -> str:

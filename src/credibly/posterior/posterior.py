@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from credibly.errors import InputError, UnavailableError
-from credibly.parallel import torch_threads
+from credibly.pools import torch_threads
 from credibly.posterior import display, exports
 from credibly.posterior.chunks import shared, slices
 from credibly.posterior.derived import Derived

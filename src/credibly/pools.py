@@ -1,0 +1,87 @@
+"""Limits on the threads of BLAS, OpenMP and torch, for blocks that may overlap in time."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+_LOCK = threading.RLock()
+_blas_limits: list[int] = []
+_blas_before: dict[str, int] = {}
+
+
+@contextmanager
+def blas_threads(most: int) -> Iterator[None]:
+    """BLAS has one count for the process, so the least limit holds until the last block ends."""
+    with _LOCK:
+        _blas_limits.append(most)
+        _limit_blas()
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _blas_limits.remove(most)
+            _limit_blas()
+
+
+@contextmanager
+def openmp_threads(most: int) -> Iterator[None]:
+    """Limit OpenMP, which has a count for each thread."""
+    with ExitStack() as stack:
+        for pool in _pools("openmp"):
+            if (pool.num_threads or 0) > most:
+                stack.callback(pool.set_num_threads, pool.num_threads)
+                pool.set_num_threads(most)
+        yield
+
+
+@contextmanager
+def torch_threads(most: int) -> Iterator[None]:
+    """Limit torch in this thread, if it is imported. With little to do, more threads only spin."""
+    with ExitStack() as stack:
+        with _LOCK:
+            if (torch := sys.modules.get("torch")) and torch.get_num_threads() > most:
+                stack.callback(_set_torch_here, torch.get_num_threads())
+                _set_torch_here(most)
+        yield
+
+
+def limit_this_thread(most: int) -> None:
+    """Limit OpenMP and torch for the rest of a worker thread's life."""
+    if "torch" in sys.modules:
+        _set_torch_here(most)
+    for pool in _pools("openmp"):
+        pool.set_num_threads(most)
+
+
+def _set_torch_here(count: int) -> None:
+    """Torch makes the last count that was set that of all new threads, so a new one undoes that."""
+    torch = sys.modules["torch"]
+    with _LOCK, ThreadPoolExecutor(1) as new:
+        torch.get_num_threads()  # or this thread's first use of torch would take the default
+        default = new.submit(torch.get_num_threads).result()
+        torch.set_num_threads(count)
+        new.submit(torch.set_num_threads, default).result()
+
+
+def _limit_blas() -> None:
+    for pool in _pools("blas"):
+        before = _blas_before.setdefault(pool.filepath, pool.num_threads or 1)
+        pool.set_num_threads(min([before, *_blas_limits]))
+    if not _blas_limits:
+        _blas_before.clear()
+
+
+def _pools(kind: str) -> list[Any]:
+    return [pool for pool in _found(len(sys.modules)).lib_controllers if pool.user_api == kind]
+
+
+@lru_cache(maxsize=1)
+def _found(modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and new ones come with new modules."""
+    return ThreadpoolController()
