@@ -19,7 +19,8 @@ class Encoder:
         defaults: settings of the fit. `effort` multiplies the steps that `epochs=None` takes,
             and `learning_rate` may be a function of the width.
         recipe: fixed summaries of each field. Without it, fields stream to the module.
-        module: makes a member's torch module from one input's shape and the option `width`.
+        module: makes a member's torch module from one input's shape and the option `width`. A GPU
+            replays its steps as a graph, so they must not branch on values.
         pilots: whether short trial fits choose the dense layers.
     """
 

@@ -24,6 +24,8 @@ class Feed:
     def __init__(self, read: Callable[[Tensor], Tensor], device: torch.device, keep: bool) -> None:
         self.read, self.device, self.keep = read, device, keep
         self.kept: dict[int, Tensor] = {}
+        if keep:  # what earlier fits left to torch would count as used
+            torch.cuda.empty_cache()
 
     def __call__(self, rows: Tensor) -> Tensor:
         wanted, fresh = rows.tolist(), {}

@@ -56,6 +56,7 @@ def _gpu(geometry: Geometry, recipe: str, asked: str | None) -> str | None:
     device = pick_device(asked, heavy=cost > 1 and cells * cost >= FEWEST_FOR_GPU * cores())
     if device.type != "cuda":
         return None
+    torch.cuda.empty_cache()  # what earlier work left to torch would count as used
     fits = torch.cuda.mem_get_info(device)[0] > BYTES_A_CELL * cells
     return str(device) if asked or fits else None
 

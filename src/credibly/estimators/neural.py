@@ -249,7 +249,8 @@ class NeuralRegressor(ProbabilisticRegressor):
             elif isinstance(self.encoder, nn.Module):
                 encoders = [copy.deepcopy(self.encoder).cpu() for _ in range(plan.members)]
             head = HEADS[plan.head](plan, len(floor), floor)
-            return Network(plan, head, shape, encoders, self._numeric).float()
+            ours = settings.encoder != OWN
+            return Network(plan, head, shape, encoders, self._numeric, replayable=ours).float()
 
     def _inputs(self, X: Any) -> Inputs:
         return Inputs.of(X, self.coder_, self.device)

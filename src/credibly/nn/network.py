@@ -93,6 +93,8 @@ class Network(nn.Module):
         encoders: one module for each member, from a batch of inputs to (B, F); or none, if the
             inputs are features already.
         numeric: how many leading features get `plan.waves` cosines.
+        replayable: whether the encoders are sure to launch the same kernels in every step, as a
+            CUDA graph needs. A user's may branch on values, draw from NumPy or have hooks.
     """
 
     def __init__(
@@ -102,9 +104,10 @@ class Network(nn.Module):
         shape: Sequence[int],
         encoders: Sequence[nn.Module] = (),
         numeric: int = 0,
+        replayable: bool = True,
     ) -> None:
         super().__init__()
-        self.members, self.head = plan.members, head
+        self.members, self.head, self.replayable = plan.members, head, replayable
         self.encoders = nn.ModuleList(encoders)
         features = _count_features(encoders, shape)
         self.waves = Waves(numeric, plan.waves, plan.members) if plan.waves * numeric else None
@@ -122,14 +125,6 @@ class Network(nn.Module):
             layers[-1].weight.mul_(0.1)
             layers[-1].get_parameter("bias").add_(head.initial_outputs())
         self.layers = nn.ModuleList(layers)
-
-    @property
-    def replayable(self) -> bool:
-        """Whether a step is sure to launch the same kernels each time, as a CUDA graph needs.
-
-        An encoder says so itself, since others may branch on values or draw from NumPy.
-        """
-        return all(vars(type(encoder)).get("replayable", False) for encoder in self.encoders)
 
     def encode(self, inputs: Tensor) -> Tensor:
         """Run the encoders on one batch (B, ...). Features may come as a batch each, (M, B, F)."""

@@ -42,8 +42,6 @@ class ResNet18(nn.Module):
     It picks the fastest method for the device by itself, and its state does not depend on that.
     """
 
-    replayable = True
-
     def __init__(self, channels: int = 1, width: int = 64, dimensions: int = 3) -> None:
         super().__init__()
         if channels < 1 or width < 1:

@@ -14,6 +14,9 @@ from credibly.nn.convolution import Convolution, working_dtype
 from credibly.nn.kernels import applies, empty, over_batch
 from credibly.nn.norm import batch_norm, flat_norm, moments, standardiser
 
+MOST_POOLED = 2**30
+"""Values in one call, since torch's pooling on a GPU has 32-bit indices."""
+
 
 class Stem(nn.Module):
     """BN without a scale, 7³ convolution, BN, ReLU and max-pool: a side N becomes ⌈N/4⌉."""
@@ -57,7 +60,8 @@ class Stem(nn.Module):
         kernel = kernel.permute(6, 0, 2, 5, 1, 3, 4).flatten(3)[:, :, :, None]
         y = F.conv3d(x.flatten(4).movedim(-1, 1), kernel.movedim(-1, 1)).movedim(1, -1)
         y = _ShiftGradient.apply(y, self.shift, weight.detach(), side)
-        return _pool_by_axes(flat_norm(self.norm, y.flatten(0, 1).movedim(-1, 1)), count).relu()
+        planes = flat_norm(self.norm, y.flatten(0, 1).movedim(-1, 1))
+        return _pool_by_axes(planes, y.shape[1]).relu()
 
     def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         """With 2 × 2 voxels folded into channels, the kernel is 4 × 4 × 7, of stride 1 × 1 × 2."""
@@ -70,13 +74,15 @@ class Stem(nn.Module):
         return _ShiftGradient.apply(y, self.shift, weight.detach(), side)
 
 
-def _pool_by_axes(planes: Tensor, count: int) -> Tensor:
-    """The 3³ max-pool of stride 2 of `count` cubes, given as planes (count · N, C, N, N).
+def _pool_by_axes(planes: Tensor, side: int) -> Tensor:
+    """The 3³ max-pool of stride 2 of cubes, given as planes (B · side, C, side, side).
 
     On a GPU, torch's own has gradients that differ from run to run.
     """
+    if (count := len(planes) // side) > 1 and planes.numel() > MOST_POOLED:
+        return torch.cat([_pool_by_axes(part, side) for part in planes.split(count // 2 * side)])
     pooled = F.max_pool2d(planes, 3, 2, 1).movedim(1, -1)
-    lines = pooled.reshape(count, len(pooled) // count, -1, pooled.shape[-1]).movedim(-1, 1)
+    lines = pooled.reshape(count, side, -1, pooled.shape[-1]).movedim(-1, 1)
     return F.max_pool2d(lines, (3, 1), (2, 1), (1, 0)).unflatten(3, pooled.shape[1:3])
 
 
