@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from credibly import cosmo, parallel
 from credibly.cli import main
@@ -66,9 +66,10 @@ def test_inner_pools_share_the_cores(eight_cores):
     def sizes(_=None):
         return {cores(), torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info())}
 
-    before = sizes()
-    assert list(each(sizes, range(4), "", 4)) == [{2}] * 4
-    assert sizes() == before
+    with threadpool_limits(3, "blas"):
+        before = sizes()
+        assert list(each(sizes, range(4), "", 4)) == [{2}] * 4
+        assert sizes() == before
 
 
 def test_torch_and_blas_keep_to_a_jobs_allowance(eight_cores, monkeypatch):
@@ -79,7 +80,8 @@ def test_torch_and_blas_keep_to_a_jobs_allowance(eight_cores, monkeypatch):
     def sizes():
         return {torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info())}
 
-    with parallel._inner_pools(3):
+    torch.get_num_threads()  # its first use would undo the limit
+    with threadpool_limits(3):
         before = sizes()
         with allowance():
             assert sizes() == before
