@@ -5,6 +5,7 @@ stops growing at 2²⁴ particles.
 """
 
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from numba import njit
@@ -20,7 +21,7 @@ from credibly.progress import progress
 
 NODES = {"CIC": 2, "PCS": 4}
 """How many nodes along an axis share a particle."""
-_BATCH = 200  # particles
+_BATCH = 512  # particles
 
 
 def paint(
@@ -41,31 +42,46 @@ def paint(
         types: The types of particle to paint, each by its mass; by default all.
     """
     grid, nodes = whole("grid", grid, 2, LARGEST_GRID[3]), NODES[as_scheme(scheme)]
-    check_memory(12 * grid**3, f"painting a grid of {grid}")
+    check_memory(12 * (grid + nodes) ** 3, f"painting a grid of {grid}")
     if not isinstance(snapshot, Snapshot):
         snapshot = open_snapshot(snapshot)
     counts = snapshot.counts([types] if isinstance(types, int) else types)
-    mesh, done, reach = np.zeros((grid, grid, grid)), 0, 0.0
-    with progress("Painting") as report:
-        for positions, masses in snapshot.chunks(counts):
-            _deposit(mesh, positions, masses, nodes)
-            done, reach = done + len(masses), max(reach, positions.max(), -positions.min())
-            report(done, sum(counts.values()), "")
+    mesh, done, reach = np.zeros((grid + nodes - 1,) * 3), 0, 0.0
+    with progress("Painting") as report, ThreadPoolExecutor(1) as painter:
+        job: Future[None] | None = None
+        for positions, masses in snapshot.chunks(counts):  # read while the last chunk is painted
+            if reach < 1.1e-3:
+                reach = max(reach, positions.max(), -positions.min())
+            if job:
+                job.result()
+            job = painter.submit(_deposit, mesh, positions, masses, nodes)
+            report(done := done + len(masses), sum(counts.values()), "")
+        if job:
+            job.result()
     if done >= 100 and 0.9e-3 < reach < 1.1e-3:
         raise InputError(
             f"the particles of {snapshot.paths[0]} fill only a thousandth of its box of "
             f"{snapshot.box:g}, so the two are in different units"
         )
+    mesh = _wrapped(mesh, grid)
     if not (mean := mesh.mean()) > 1e-200:
         raise InputError(f"the particles of {snapshot.paths[0]} have no mass")
     mesh /= mean
-    mesh -= 1
-    return mesh.astype(np.float32)
+    return np.subtract(mesh, 1, out=np.empty(mesh.shape, np.float32), casting="same_kind")
 
 
-@njit(cache=True, nogil=True)
+def _wrapped(mesh: np.ndarray, grid: int) -> np.ndarray:
+    """The nodes of the box, once those past its far faces are added to their periodic images."""
+    for axis in range(3):
+        layers = np.moveaxis(mesh, axis, 0)
+        for layer in range(grid, len(mesh)):
+            layers[layer % grid] += layers[layer]
+    return mesh[:grid, :grid, :grid]
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
 def _deposit(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes: int) -> None:
-    """Add to a periodic mesh the masses at these positions, which are in box sides."""
+    """Add the masses at these positions, in box sides, to a mesh of `nodes` − 1 more layers."""
     if nodes == 2:  # with a constant, the compiler unrolls the loops
         _spread(mesh, positions, masses, 2)
     else:
@@ -74,32 +90,33 @@ def _deposit(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes:
 
 @njit(inline="always")
 def _spread(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes: int) -> None:
-    """A batch is located first, so that its trips to the mesh come close enough to overlap."""
-    grid, flat = len(mesh), mesh.reshape(-1)
-    index, share = np.empty((3, nodes, _BATCH), np.uintp), np.empty((3, nodes, _BATCH))
+    """A batch is located first, in a loop that vectorises, so its trips to the mesh overlap."""
+    side, flat, coordinates = np.uint64(len(mesh)), mesh.reshape(-1), positions.reshape(-1)
+    grid = float(len(mesh) - nodes + 1)
+    first, past = np.empty(3 * _BATCH, np.int32), np.empty(3 * _BATCH)
     for start in range(0, len(masses), _BATCH):
-        batch, weights = positions[start : start + _BATCH], masses[start : start + _BATCH]
-        for axis, stride in enumerate((grid * grid, grid, 1)):
-            for p in range(len(batch)):
-                x = batch[p, axis] * grid
-                first = int(np.floor(x)) - nodes // 2 + 1
-                node = first if 0 <= first < grid else first % grid
-                for n in range(nodes):
-                    index[axis, n, p] = node * stride
-                    share[axis, n, p] = _window(abs(first + n - x), nodes)
-                    node = node + 1 if node + 1 < grid else 0
-        for p in range(len(batch)):
+        batch, weights = coordinates[3 * start : 3 * (start + _BATCH)], masses[start:]
+        for q in range(len(batch)):
+            x = batch[q] * grid
+            node = np.floor(x) - (nodes // 2 - 1)
+            past[q] = x - np.floor(x)
+            first[q] = np.int32(node - grid * np.floor((node + 0.5) * (1 / grid)))
+        for p in range(len(batch) // 3):
+            a, b, c = past[3 * p], past[3 * p + 1], past[3 * p + 2]
+            corner = (np.uint64(first[3 * p]) * side + np.uint64(first[3 * p + 1])) * side
+            corner += np.uint64(first[3 * p + 2])
             for i in range(nodes):
                 for j in range(nodes):
-                    row = index[0, i, p] + index[1, j, p]
-                    mass = weights[p] * share[0, i, p] * share[1, j, p]
+                    row = corner + (np.uint64(i) * side + np.uint64(j)) * side
+                    mass = weights[p] * _share(a, i, nodes) * _share(b, j, nodes)
                     for k in range(nodes):
-                        flat[row + index[2, k, p]] += mass * share[2, k, p]
+                        flat[row + np.uint64(k)] += mass * _share(c, k, nodes)
 
 
 @njit(inline="always")
-def _window(s: float, nodes: int) -> float:
-    """The share of a node that lies s ≤ nodes/2 cells away."""
+def _share(past: float, node: int, nodes: int) -> float:
+    """Of one of the nodes about a particle, which lies so far `past` the nearest below it."""
+    s = 1 - past if node >= nodes // 2 else past
     if nodes == 2:
         return 1 - s
-    return (4 - 6 * s**2 + 3 * s**3) / 6 if s < 1 else (2 - s) ** 3 / 6
+    return (4 - 6 * s**2 + 3 * s**3) * (1 / 6) if 0 < node < 3 else (1 - s) ** 3 * (1 / 6)
