@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import check_grad
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -18,7 +20,8 @@ from threadpoolctl import ThreadpoolController
 
 import credibly as cr
 from credibly.data.problems import PROBLEMS
-from credibly.estimators import bagged
+from credibly.estimators import bagged, ddr, smoothing
+from credibly.ka.bags import Bag, Bagging
 
 KINDS = [cr.KARegressor, cr.MeanVarianceRegressor, cr.DDRRegressor]
 X, Y = PROBLEMS["smooth"].data(300, seed=0)
@@ -33,7 +36,7 @@ def quick(kind, **options):
 @pytest.mark.parametrize("kind", KINDS)
 def test_scikit_learns_checks(kind):
     reason = "a randomised fit weighs rows only statistically"
-    failing = {"check_sample_weight_equivalence_on_dense_data": reason}
+    failing = {f"check_sample_weight_equivalence_on_{X}_data": reason for X in ("dense", "sparse")}
     check_estimator(quick(kind), expected_failed_checks=failing, on_skip=None)
 
 
@@ -180,6 +183,63 @@ def test_scorers_reach_through_a_pipeline_and_a_search():
     assert cr.neg_nll(search, X, Y, np.arange(300) == 7) == post.log_prob(Y)[7]
     with pytest.raises(cr.InputError, match="Ridge gives no posterior"):
         cr.neg_nll(Ridge().fit(X, Y), X, Y)
+
+
+def test_ddr_is_wider_where_its_members_err_though_they_fit_every_training_row(tmp_path):
+    X = np.random.default_rng(0).uniform(-1, 1, (1300, 3))
+    y = X[:, 1] + 2 * np.maximum(X[:, 0] - 0.4, 0) * np.sin(6 * X[:, 1]) * np.cos(5 * X[:, 2])
+    model = cr.DDRRegressor(bags=10, random_state=0).fit(X[:300], y[:300])
+    new = X[300:]
+    std = model.predict_posterior(new).std
+    assert np.median(std[new[:, 0] > 0.7]) > 1.4 * np.median(std[new[:, 0] < 0.2])
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(cr.load(tmp_path / "model").predict_posterior(new).std, std)
+
+
+def holding(*held):
+    """Bags that hold out these rows."""
+    bags = [Bag(None, None, np.array(rows), None) for rows in held]
+    return Bagging(bags, np.ones(1 + max(map(max, held))))
+
+
+def test_disagreement_is_among_the_bags_that_hold_a_row_out():
+    values = [[1.0, 0.0, 7.0], [3.0, 3.0], [6.0]]
+    pooled = ddr._pooled(holding([0, 2, 3], [0, 2], [2]), [np.c_[part] for part in values])
+    assert pooled.quantiles[:, 0] == pytest.approx([2, 3, 7])
+    assert pooled.disagreement[:, 0] == pytest.approx([2, 9, 5.5])
+    assert pooled.surplus == pytest.approx((1 / 2 + 1 / 3 + 1) / 3 - 1 / 3)
+    assert ddr._pooled(holding([0], [1]), [np.ones((1, 1))] * 2).disagreement is None
+
+
+def test_the_widths_are_those_of_all_bags_though_few_judge_each_row():
+    """Twenty bags share one error and each has its own, both of a size that differs by row."""
+    rng, n = np.random.default_rng(0), 2000
+    size = np.tile([1.0, 4.0], n // 2)
+    errors = size[:, None] * (rng.normal(size=(n, 1)) + rng.normal(size=(n, 20)))
+    ladders, y = np.repeat(errors[..., None], 3, axis=2), np.zeros(n)
+    pooled = smoothing.Pooled(
+        ladders[:, :2].mean(axis=1), np.outer(size**2, [1] * 3), 1 / 2 - 1 / 20
+    )
+    weights, _, variances = smoothing.Smoothing.fit(pooled, y, np.ones(n))(ladders)
+    std = np.sqrt(variances @ weights).reshape(-1, 2).mean(axis=0)
+    assert std == pytest.approx(np.sqrt(1 + 1 / 20) * size[:2], rel=0.1)
+
+
+def test_the_gradient_of_the_smoothing_with_disagreement():
+    rng = np.random.default_rng(0)
+    shape = smoothing.Shape(np.sort(rng.normal(size=(50, 7))), 0.7, rng.random((50, 7)))
+    loss = partial(shape.loss, y=rng.standard_t(3, 50), weights=rng.random(50))
+    theta = np.append(smoothing.PRIOR_MEAN, 0) + rng.normal(0, 0.3, 10)
+    assert check_grad(lambda t: loss(t)[0], lambda t: loss(t)[1], theta) < 1e-4
+
+
+@pytest.mark.parametrize("bags", [1, 2, 6])
+@pytest.mark.parametrize("validation", [None, np.arange(60)])
+def test_ddr_is_calibrated_with_few_bags(bags, validation):
+    model = cr.DDRRegressor(Ridge(), depth=1, bags=bags, random_state=0)
+    new, y = PROBLEMS["smooth"].data(1000, seed=1)
+    levels = model.fit(X, Y, validation=validation).predict_posterior(new).cdf(y)
+    assert np.mean(np.abs(levels - 0.5) < 0.45) == pytest.approx(0.9, abs=0.06)
 
 
 def test_ddr_does_without_torch():

@@ -13,9 +13,9 @@ from credibly.estimators.composite import CompositeRegressor, Source
 from credibly.estimators.members import Committee, Learner
 from credibly.estimators.partition import Rows
 from credibly.estimators.resorting import Resorting
-from credibly.estimators.smoothing import Smoothing
+from credibly.estimators.smoothing import Pooled, Smoothing
 from credibly.estimators.ties import Atoms, untied
-from credibly.ka.bags import Bag
+from credibly.ka.bags import Bag, Bagging
 from credibly.ka.growth import Goal
 from credibly.posterior import Array, Bounds, GaussianMixture, Support
 from credibly.posterior.bounded import squeezed
@@ -23,6 +23,8 @@ from credibly.posterior.bounded import squeezed
 LEAST_BLOCK = 10
 """By default, blocks are halved only while they keep this many rows."""
 CALIBRATION_ROWS = 2000
+LEAST_COMPARED = 0.1
+"""The bags' disagreement counts only if several of them hold out this share of those rows."""
 MANY_ROWS = 30_000
 """From this many rows in a bag, they are halved once more than the learner usually does."""
 STRAY = 30.0
@@ -40,12 +42,12 @@ class Ensemble:
     atoms: Atoms
     smoothing: Smoothing
 
-    def quantiles(self, X: Array) -> Array:
-        """(n, windows): each bag's predictions in order, averaged over the bags."""
-        return np.sort(self.committee(X).T.reshape(len(X), -1, self.windows)).mean(axis=1)
+    def ladders(self, X: Array) -> Array:
+        """(n, bags, windows): each bag's predictions in order."""
+        return np.sort(self.committee(X).T.reshape(len(X), -1, self.windows))
 
     def __call__(self, centre: float, scale: float, support: Support, X: Array) -> GaussianMixture:
-        weights, means, variances = self.smoothing(self.quantiles(X))
+        weights, means, variances = self.smoothing(self.ladders(X))
         heaped = (means <= self.atoms.low) | (means >= self.atoms.high)
         heaped[:, self.windows :] = False  # the tails keep every value possible
         means = centre + scale * np.clip(means, *self.atoms)
@@ -64,7 +66,8 @@ class DDRRegressor(CompositeRegressor):
 
     The rows are sorted by a model's residuals and halved, again and again with a model for each
     block. A window then slides along the final order, and the models fitted to it predict the
-    quantiles. Kernels and tails, calibrated on held-out rows, turn those into a density.
+    quantiles. Kernels and tails, calibrated on held-out rows, turn those into a density,
+    which is wider where the bags disagree.
 
     Arguments:
         regressor: any scikit-learn regressor; None takes KA models.
@@ -109,8 +112,8 @@ class DDRRegressor(CompositeRegressor):
             return np.sort(np.stack([member(records, bag.held) for member in ladder], axis=1))
 
         judged = task.bagging.thinned(CALIBRATION_ROWS + len(task.rows) // 50, task.rng)
-        quantiles = judged.pooled(judged.each(held_quantiles, ladders))
-        smoothing = Smoothing.fit(quantiles, z[judged.held], judged.weights[judged.held])
+        pooled = _pooled(judged, judged.each(held_quantiles, ladders))
+        smoothing = Smoothing.fit(pooled, z[judged.held], judged.weights[judged.held])
         committee = replace(roots, members=[member for ladder in ladders for member in ladder])
         self.ensemble_ = Ensemble(committee, windows, atoms, smoothing)
 
@@ -146,6 +149,22 @@ class DDRRegressor(CompositeRegressor):
         committee = Committee.restore(state["committee"])
         smoothing = Smoothing(**state["smoothing"])
         self.ensemble_ = Ensemble(committee, state["windows"], Atoms(*state["atoms"]), smoothing)
+
+
+def _pooled(judged: Bagging, quantiles: list[Array]) -> Pooled:
+    """The mean and the unbiased variance of each held row's quantiles, over the bags that hold it.
+
+    The other bags have seen its target. A row that only one holds gets the other rows' variance.
+    """
+    mean = judged.pooled(quantiles)
+    votes = np.bincount(np.concatenate([bag.held for bag in judged.bags]))[judged.held]
+    compared = votes > 1
+    if compared.mean() < LEAST_COMPARED:
+        return Pooled(mean)
+    squares = judged.pooled([np.square(part, dtype=float) for part in quantiles])
+    variance = np.maximum(squares - mean**2, 0) * (votes / np.maximum(votes - 1, 1))[:, None]
+    variance[~compared] = variance[compared].mean(axis=0)
+    return Pooled(mean, variance, float(np.mean(1 / votes)) - 1 / len(judged.bags))
 
 
 def _tamed(z: Array, rows: Rows) -> Array:
