@@ -63,6 +63,7 @@ class Training(Splitting, Reading):
     features: Annotated[Names, Option(help="A table's inputs; by default all the rest.")] = None
     drop: Annotated[Names, Option(help="Columns of a table to leave out.")] = None
     text: Annotated[Names, Option(help="Columns that are categories, even if numeric.")] = None
+    numeric: Annotated[Names, Option(help="Columns that are quantities, even if like 007.")] = None
 
     def read(self, path: Path, target: list[str]) -> Any:
         """Read a data set to fit to, and print what is used of it."""
@@ -70,7 +71,7 @@ class Training(Splitting, Reading):
 
         if not names(target):
             raise InputError("--target names nothing to predict")
-        lists = {key: names(self.options[key]) for key in ("features", "drop", "text")}
+        lists = {key: names(self.options[key]) for key in ("features", "drop", "text", "numeric")}
         lists = {key: value for key, value in lists.items() if self.options[key]}
         data = read_dataset(path, names(target), **self.options | lists)
         table = data.kind == "table"

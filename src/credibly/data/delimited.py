@@ -38,10 +38,14 @@ _BLOCK = 2**24  # bytes that Arrow splits at once, and so the most in a row
 _QUOTE, _BREAK = b'"\n'
 
 
-def read_delimited(path: Path, decimal: str | None = None) -> Sheet:
-    """Split a CSV, TSV or whitespace-separated file. Every row must match the header's width."""
+def read_delimited(path: Path, decimal: str | None = None, bare: bool = False) -> Sheet:
+    """Split a CSV, TSV or whitespace-separated file. Every row must match the header's width.
+
+    A `bare` file of numbers need not have a header.
+    """
     text, separator, typical = _read(path, decimal)
-    header = find_header(path, read_rows(path, lines_of([text]), separator), typical, separator)
+    rows = read_rows(path, lines_of([text]), separator)
+    header = find_header(path, rows, typical, separator, optional=bare)
     return lay_out(path, header, *_body(path, text, separator, header), separator)
 
 
@@ -63,7 +67,7 @@ def _body(path: Path, text: bytes, separator: str, header: Header) -> tuple[list
     """The columns below the header, and the line on which each row ends."""
     breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == _BREAK)[header.line - 1 :]
     body, width = memoryview(text)[breaks[0] :], len(header.names)
-    if (lines := _standard_lines(body, breaks - breaks[0], separator)) is not None:
+    if header.line and (lines := _standard_lines(body, breaks - breaks[0], separator)) is not None:
         with suppress(pa.ArrowInvalid):  # a row has another width
             return _split(body, separator, width), header.line + lines
     rows = read_rows(path, islice(lines_of([text]), header.line, None), separator, header.line)
@@ -96,9 +100,9 @@ def _standardised(path: Path, rows: Iterable[Row], header: Header) -> tuple[memo
     for line, cells in rows:
         if len(cells) != width:
             if span(cells) and not len(cells) >= named >= span(cells):  # not just trailing ones
+                first = f"the header on line {header.line}" if header.line else "line 1"
                 raise InputError(
-                    f"{path}, line {line} has {len(cells)} field(s), "
-                    f"but the header on line {header.line} has {width}"
+                    f"{path}, line {line} has {len(cells)} field(s), but {first} has {width}"
                 )
             cells = (cells + [""] * width)[:width]
         write(cells)

@@ -23,6 +23,10 @@ SAMPLE = 200
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
+class NoHeaderError(InputError):
+    """The file starts with its numbers."""
+
+
 class Sheet(NamedTuple):
     """A table before its columns have types."""
 
@@ -39,15 +43,22 @@ class Row(NamedTuple):
 
 
 class Header(NamedTuple):
-    line: int
+    line: int  # where there is no header, the line above the first row
     names: list[str]
     titles: int  # the rows above it that hold anything
 
 
 def find_header(
-    path: Path, rows: Iterable[Row], typical: list[list[str]], separator: str = ""
+    path: Path,
+    rows: Iterable[Row],
+    typical: list[list[str]],
+    separator: str = "",
+    optional: bool = False,
 ) -> Header:
-    """The first row that is shaped like the `typical` ones."""
+    """The first row that is shaped like the `typical` ones.
+
+    If it is `optional`, a row with any number is none, and the columns are named by their places.
+    """
     if not typical:
         raise InputError(f"{path} holds no data rows")
     width, reach, filled = (commonest(map(count, typical)) for count in (len, span, _filled))
@@ -57,8 +68,11 @@ def find_header(
         if row.cells[0].lstrip().startswith("#") and not _may_follow_header(below.cells):
             continue
         if reach <= span(names) <= width and 2 * (_filled(names) + (not names[0])) > filled:
+            if optional and any(map(is_number, names)) and is_content(row.cells[0] or "-"):
+                places = [f"#{i}" if name else "" for i, name in enumerate(names, 1)]
+                return Header(row.line - 1, places, titles)
             if _is_data(names, below.cells, titles):
-                raise InputError(
+                raise NoHeaderError(
                     f"{path}, line {row.line} holds numbers, and no line above it "
                     f"names the {reach} columns; add such a header"
                 )

@@ -26,6 +26,7 @@ CUBE_NAME = re.compile(
     rf"df_m(_(?P<grid>[0-9]+))?(_(?P<scheme>CIC|PCS))?_{_REDSHIFT}\.(npy|hdf5|h5)"
 )
 SPECTRUM_NAME = re.compile(rf"Pk_m_{_REDSHIFT}\.txt$")
+SPECTRUM_HINT = "a text file is read as a power spectrum only if its name ends like Pk_m_z=0.txt"
 
 
 def cube_path(folder: PathLike, index: int, grid: int, redshift: float) -> Path:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from credibly.data.dataset import Dataset
+from credibly.data.layout import NoHeaderError
+from credibly.data.quijote import SPECTRUM_HINT
 from credibly.data.records import OPTIONS, read_records
 from credibly.data.simulations import holds_simulations, read_simulations
 from credibly.data.tables import PARQUET, Names, as_names
@@ -15,9 +17,9 @@ from credibly.files import PathLike
 def read_dataset(path: PathLike, target: Names = (), **options: Any) -> Dataset:
     """Read a table, or simulations: fields or their spectra. An option that is None is not given.
 
-    A table takes `features`, `drop`, `text`, `id`, `group`, `time`, `sheet`, `decimal` and
-    `dayfirst`: see `read_records`. Simulations take `params`, `grid`, `redshift` and the other
-    options of `read_simulations`.
+    A table takes `features`, `drop`, `text`, `id`, `group`, `time` and the other options of
+    `read_records`. Simulations take `params`, `grid`, `redshift` and the other options of
+    `read_simulations`.
     """
     path, targets = Path(path), as_names(target)
     if not path.exists():
@@ -27,8 +29,12 @@ def read_dataset(path: PathLike, target: Names = (), **options: Any) -> Dataset:
     for name in options:
         if (name in OPTIONS) != table:
             what = f"the table {path}" if table else f"{path}, which is no table"
-            raise InputError(f"the option {name!r} does not apply to {what}")
-    data = (read_records if table else read_simulations)(path, targets, **options)
+            hint = f"; {SPECTRUM_HINT}" * (table and path.suffix.lower() in (".txt", ".dat"))
+            raise InputError(f"the option {name!r} does not apply to {what}{hint}")
+    try:
+        data = (read_records if table else read_simulations)(path, targets, **options)
+    except NoHeaderError as error:
+        raise InputError(f"{error} ({SPECTRUM_HINT})" if table else str(error)) from None
     return replace(data, options=options)
 
 

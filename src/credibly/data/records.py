@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from credibly.data.codes import unpadded
 from credibly.data.dataset import Dataset
 from credibly.data.fingerprints import fingerprints
 from credibly.data.tables import Names, Table, as_names
@@ -20,7 +21,9 @@ def read_records(
     features: Names | None = None,
     drop: Names = (),
     text: Names = (),
+    numeric: Names = (),
     id: Names = (),
+    optional_id: Names = (),
     group: str | None = None,
     time: str | None = None,
     sheet: str | None = None,
@@ -33,7 +36,9 @@ def read_records(
         features: the inputs; by default every named column that has no other part.
         drop: columns to leave out.
         text: columns that are categories, even if they look like numbers.
+        numeric: columns that are quantities, even if zeros pad them like codes.
         id: identifier columns, which `labels` keeps as they are written.
+        optional_id: more of those, which the table may lack.
         group: rows with one value in this column stay on one side of every split.
         time: the rows that are latest by this column test, and those before them validate.
         sheet, decimal, dayfirst: see `Table`.
@@ -42,6 +47,7 @@ def read_records(
         raise InputError("split either by group or by time, not by both")
     table = Table(path, sheet=sheet, decimal=decimal, dayfirst=dayfirst)
     notes, drop, id = table.notes, table.find(drop), table.find(id)
+    id += [name for name in as_names(optional_id) if name in table.names and name not in id]
     unused = set(table.find(targets) + drop)
     if features is None:
         other = {*unused, *id, group, time}
@@ -58,12 +64,13 @@ def read_records(
     if not (features := [name for name in features if name not in unused]):
         raise InputError(f"{path} has no column left to predict from")
     y = table.targets(targets)
+    X, guesses = table.inputs(features, text, numeric)
     return Dataset(
-        table.frame(features, as_names(text)),
+        X,
         y,
         "table",
         np.arange(len(y)) + 1,
-        notes=notes,
+        notes=notes + guesses,
         groups=None if group is None else _groups(table, group),
         times=None if time is None else _times(table, time),
         labels=table.frame(id, text=id) if id else None,
@@ -76,7 +83,7 @@ OPTIONS = tuple(signature(read_records).parameters)[2:]
 def _groups(table: Table, name: str) -> NDArray[np.intp]:
     """A number that a label has in every file, even where a spreadsheet has made 7 of 007."""
     codes, labels = table.complete(table.frame(name, text=name), "group")[name].factorize()
-    plain = pd.DataFrame({"group": labels.str.replace(r"^0*(\d+?)([.,]0+)?$", r"\1", regex=True)})
+    plain = pd.DataFrame({"group": labels.map(unpadded)})
     return fingerprints(plain, plain[[]]).view(np.intp)[codes]
 
 

@@ -1,5 +1,6 @@
 """Power spectra: Quijote's text files, or arrays in a .npz or HDF5 file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from credibly.data.arrays import field_arrays
 from credibly.data.capacity import check_memory
 from credibly.data.numeric_text import read_numbers
 from credibly.data.stored import Stored
+from credibly.data.tables import Table
 from credibly.errors import InputError
 
 Spectra = tuple[NDArray[np.float64], NDArray[np.float64]]
@@ -18,9 +20,12 @@ Spectra = tuple[NDArray[np.float64], NDArray[np.float64]]
 CHOICE = "spectra"
 """The value of the option `array` that chooses spectra over cubes."""
 
+_K = re.compile(r"(k|kh|wavenumber)($|[\W_])", re.IGNORECASE)
+_P = re.compile(r"(pk?0?|power)($|[\W_])", re.IGNORECASE)
+
 
 def read_spectrum_files(paths: Sequence[Path]) -> Spectra:
-    """One spectrum from each file, whose first columns are k and P."""
+    """One spectrum from each file, whose first columns are k and P unless a header says else."""
     k = _columns(paths[0])[0]
     check_memory(8 * len(paths) * len(k), f"reading {len(paths):,} spectra of {len(k):,} bins")
     power = np.empty((len(paths), len(k)))
@@ -51,7 +56,16 @@ def packed_spectra(arrays: Mapping[str, Stored], array: str | None) -> Spectra |
 
 
 def _columns(path: Path) -> Spectra:
-    numbers = read_numbers(path)
+    numbers = read_numbers(path, otherwise=_as_table)
     if numbers.shape[1] < 2 or (numbers[1:, 0] <= numbers[:-1, 0]).any() or numbers[0, 0] < 0:
         raise InputError(f"{path} is no spectrum, which has a column of rising k and then one of P")
     return numbers[:, 0].copy(), numbers[:, 1]
+
+
+def _as_table(path: Path) -> NDArray[np.float64]:
+    """k and P (bins, 2) of a file with a header, separators or quotes."""
+    table = Table(path, bare=True)
+    names = [name for name in table.names if name not in table.unnamed]
+    names.sort(key=lambda name: not _K.match(name))
+    names[1:] = sorted(names[1:], key=lambda name: not _P.match(name))
+    return table.frame(names[:2], numeric=names).to_numpy(float)

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from credibly.data.cells import CellError, cells_of, holds, is_empty, texts
+from credibly.data.cells import MISSING, CellError, cells_of, holds, is_empty, texts
+from credibly.data.codes import are_codes
 from credibly.data.columns import Spelling, as_text, convert
 from credibly.data.delimited import read_delimited
 from credibly.data.layout import Sheet
@@ -35,7 +36,7 @@ class Table:
     """A table file whose columns get their types on request, so that an unused one cannot fail.
 
     `sheet` picks among a workbook's. `decimal` ("." or ",") and `dayfirst` say how its text
-    spells numbers and dates, where the cells do not show that.
+    spells numbers and dates, where the cells do not show that. `bare` text needs no header.
     """
 
     def __init__(
@@ -45,12 +46,13 @@ class Table:
         sheet: str | None = None,
         decimal: str | None = None,
         dayfirst: bool | None = None,
+        bare: bool = False,
     ) -> None:
         if decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
         self.path = Path(path)
         self._spelling = Spelling(decimal, dayfirst, lambda: self._decimal_mark)
-        self._sheet = found = _read(self.path, sheet, decimal)
+        self._sheet = found = _read(self.path, sheet, decimal, bare)
         self.notes = tuple(found.notes)
         kept = [
             (name or f"unnamed_{i + 1}", i)
@@ -86,6 +88,36 @@ class Table:
             for name in self.find(names)
         }
         return pd.DataFrame(typed, index=pd.RangeIndex(len(self)))
+
+    def inputs(
+        self, names: Names, text: Names = (), numeric: Names = ()
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        """A `frame` and notes on it. Zero-padded codes are text too, unless they are `numeric`.
+
+        Such columns and those in `text` are categorical, or a model would see numbers in them.
+        """
+        names, text, numeric = self.find(names), self.find(text), self.find(numeric)
+        for name in set(text) & set(numeric):
+            raise InputError(f"the column {name!r} cannot be both text and numeric")
+        settled = {*text, *numeric}
+        codes = [name for name in names if name not in settled and self._holds_codes(name)]
+        frame = self.frame(names, text + codes)
+        for name in set(text + codes).intersection(names):
+            frame[name] = frame[name].astype("category")
+        for name in codes:  # as among numbers, NA is a gap
+            gaps = [level for level in frame[name].cat.categories if level.lower() in MISSING]
+            frame[name] = frame[name].cat.remove_categories(gaps)
+        note = (
+            f"Took as codes, for their leading zeros: {', '.join(codes)}. "
+            "Name any quantity among them in numeric (--numeric)."
+        )
+        return frame, (note,) * bool(codes)
+
+    def _holds_codes(self, name: str) -> bool:
+        stored = self._cells[name]
+        if isinstance(stored, pd.Series) and stored.dtype.kind != "O":
+            return False
+        return are_codes(cells_of(stored))
 
     def targets(self, names: Names, rows: NDArray[np.intp] | None = None) -> pd.DataFrame:
         """These columns as float64, at `rows` (from 0; all by default), with no value missing."""
@@ -131,7 +163,7 @@ class Table:
         return None if commas or self._sheet.separator == ";" else "."
 
 
-def _read(path: Path, sheet: str | None, decimal: str | None) -> Sheet:
+def _read(path: Path, sheet: str | None, decimal: str | None, bare: bool) -> Sheet:
     """The libraries for workbooks and Parquet load only when such a file comes."""
     suffix = path.suffix.lower()
     if suffix in WORKBOOKS:
@@ -146,7 +178,7 @@ def _read(path: Path, sheet: str | None, decimal: str | None) -> Sheet:
         return read_parquet(path)
     if suffix == ".zip":
         raise InputError(f"{path} is an archive; unpack the table")
-    return read_delimited(path, decimal)
+    return read_delimited(path, decimal, bare)
 
 
 def as_names(names: Names) -> list[str]:
@@ -162,18 +194,19 @@ def _repeated(names: Iterable[str]) -> list[str]:
 
 
 def read_table(
-    path: PathLike, *, text: Names = (), drop: Names = (), **options: Any
+    path: PathLike, *, text: Names = (), numeric: Names = (), drop: Names = (), **options: Any
 ) -> pd.DataFrame:
     """Read delimited text, Parquet or a workbook into float64, datetime64 and text columns.
 
-    The columns in `text` stay text whatever they hold; those in `drop` are not looked at.
+    The columns in `text` stay text whatever they hold, and so do zero-padded codes that are not in
+    `numeric`. Those in `drop` are not looked at.
     `attrs["notes"]` tells of title lines and empty rows that were skipped. The `options` are
     `sheet`, `decimal` and `dayfirst`: see `Table`.
     """
     table = Table(path, **options)
     drop = table.find(drop)
-    frame = table.frame([name for name in table.names if name not in drop], text)
-    frame.attrs["notes"] = table.notes
+    frame, notes = table.inputs([name for name in table.names if name not in drop], text, numeric)
+    frame.attrs["notes"] = table.notes + notes
     return frame
 
 

@@ -1,6 +1,6 @@
 """From a user's table to a matrix of well-scaled numbers."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from credibly.data.capacity import check_memory
 from credibly.data.cells import MISSING
+from credibly.data.codes import unpadded
 from credibly.data.table_limits import MOST_CATEGORIES, check_names
 from credibly.errors import InputError
 from credibly.estimators.examples import Rows
@@ -34,6 +35,7 @@ class Column:
     """How to code one column. Text has `levels`; a constant number has the `scale` 0.
 
     `rare` lists the levels that training had besides `levels`; it is None where new ones are usual.
+    The levels of a column that `is_code` match with or without their leading zeros.
     """
 
     name: str
@@ -45,12 +47,13 @@ class Column:
     rare: list[str] | None = None
     is_empty: bool = False
     is_identifier: bool = False
+    is_code: bool = False
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, y: Array | None = None) -> "Column":
         """The targets y (n, d) serve only to tell a row counter that would give them away."""
         if (kind := kind_of(values)) == "text":
-            return cls._of_text(name, values)
+            return cls._of_text(name, values, y)
         numbers = as_numbers(name, values, is_date := kind == "date")
         if not is_date and is_identifier(name, numbers, y):
             return cls(name, is_identifier=True)
@@ -59,8 +62,11 @@ class Column:
         return cls(name, None, centre, scale, bool(gaps.any()), is_date, is_empty=bool(gaps.all()))
 
     @classmethod
-    def _of_text(cls, name: str, values: pd.Series) -> "Column":
+    def _of_text(cls, name: str, values: pd.Series, y: Array | None) -> "Column":
         codes, texts = as_levels(values)
+        digits = np.fromiter(map(str.isdecimal, texts), bool)
+        if digits.all() and is_identifier(name, as_floats(values, False), y):
+            return cls(name, [], is_identifier=True)
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
         repeats = counts > 1  # a level seen once, such as an identifier, could only be memorised
         if repeats.sum() > MOST_CATEGORIES:
@@ -74,7 +80,9 @@ class Column:
         ranked = [text for _, text in sorted(zip(-counts[kept], texts[kept], strict=True))]
         levels = ranked[: min(repeats.sum(), MOST_LEVELS)]
         rare, gaps = ranked[len(levels) :] if closed else None, bool((codes < 0).any())
-        return cls(name, levels, has_gaps=gaps, rare=rare, is_identifier=is_open and not levels)
+        column = cls(name, levels, has_gaps=gaps, rare=rare, is_identifier=is_open and not levels)
+        is_code = bool(digits.any()) and len(set(map(unpadded, texts))) == len(texts)
+        return replace(column, is_code=is_code)
 
     @property
     def flags(self) -> int:
@@ -99,7 +107,7 @@ class Column:
         """Which of its indicators each value (n,) sets, or -1 for none."""
         if self.levels is None:
             return np.where(values.isna() & self.has_gaps, 0, -1)
-        codes, gaps = _find(self.levels, values)
+        codes, gaps = self._find(self.levels, values)
         return np.select([gaps & self.has_gaps, codes >= 0], [0, codes + self.has_gaps], -1)
 
     def unseen(self, values: pd.Series) -> NDArray[np.bool_]:
@@ -107,12 +115,26 @@ class Column:
         if self.is_identifier:
             return np.zeros(len(values), bool)
         if self.levels is not None:
-            codes, gaps = _find(self.levels + (self.rare or []), values)
+            codes, gaps = self._find(self.levels + (self.rare or []), values)
             return np.where(gaps, not self.has_gaps, (codes < 0) & (self.rare is not None))
         gaps, new = values.isna().to_numpy(), np.zeros(len(values), bool)
         if not self.scale:
             new = self.is_empty | ~(_deviation(as_floats(values, self.is_date), self.centre) == 0)
         return np.where(gaps, not self.has_gaps, new)
+
+    def spelled(self, values: pd.Series) -> tuple[Rows, list[str]]:
+        """Each value's place among some texts, or -1 for a gap; and those, as they are matched."""
+        codes, texts = as_levels(values)
+        return codes, list(map(unpadded, texts) if self.is_code else texts)
+
+    def _find(self, levels: list[str], values: pd.Series) -> tuple[Rows, NDArray[np.bool_]]:
+        """Each value's place among the levels, or -1; and which values are gaps."""
+        codes, texts = self.spelled(values)
+        levels = list(map(unpadded, levels)) if self.is_code else levels
+        places = pd.Index(levels, dtype=object).get_indexer(pd.Index(texts, dtype=object))
+        # A file spells a gap "NA", which pandas may have read as one in training.
+        gaps = np.array([text.lower() in MISSING for text in texts], bool) & (places < 0)
+        return np.append(places, -1)[codes], np.append(gaps, True)[codes]
 
 
 @dataclass(frozen=True)
@@ -196,7 +218,11 @@ class TableCoder:
         return frame.set_axis(self.names, axis=1)
 
     def state(self) -> dict[str, Any]:
-        return asdict(self)
+        state = asdict(self)
+        for column in state["columns"]:
+            if not column["is_code"]:  # a checkpoint is found by the hash of this state
+                del column["is_code"]
+        return state
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "TableCoder":
@@ -229,12 +255,3 @@ def _deviation(values: Array, centre: float) -> Array:
     """The distance from the centre, where rounding is no variation."""
     distance = np.abs(values - centre)
     return np.where(distance <= 8 * np.spacing(abs(centre)), 0, distance)
-
-
-def _find(levels: list[str], values: pd.Series) -> tuple[Rows, NDArray[np.bool_]]:
-    """Each value's place among the levels, or -1; and which values are gaps."""
-    codes, texts = as_levels(values)
-    places = pd.Index(levels, dtype=object).get_indexer(pd.Index(texts, dtype=object))
-    # A file spells a gap "NA", which pandas may have read as one in training.
-    gaps = np.array([text.lower() in MISSING for text in texts], bool) & (places < 0)
-    return np.append(places, -1)[codes], np.append(gaps, True)[codes]

@@ -8,7 +8,8 @@ from credibly.posterior import Array
 
 FEWEST_ROWS = 20
 _NAMES = re.compile(
-    r"(.* )?(id|uid|rowid|rownames?|idx|serial)|id .*|unnamed.*|level 0"
+    r"(.* )?(id|uid|rowid|rownames?|idx|serial|nr)|id .*|unnamed.*|level 0"
+    r"|(customer|client|order|invoice|account|patient) (no|num|number)"
     r"|((row|record|case|sample|serial) )?(index|row|no|nr|num|number|key)|"
 )
 _CLOCKS = re.compile(r"\b(t|time|timestamp|date|year|month|week|day|hour|minute|second|step)s?\b")

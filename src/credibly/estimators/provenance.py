@@ -8,10 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from credibly.data import Dataset, Fields
+from credibly.data.cells import MISSING
 from credibly.data.fingerprints import Hashes, fingerprints, landmarks
+from credibly.data.tables import as_names
 from credibly.errors import InputError
-from credibly.estimators.columns import select_columns
+from credibly.estimators.columns import TableCoder, select_columns
 from credibly.estimators.rereading import needed_columns
+from credibly.estimators.values import as_floats
 
 Mask = NDArray[np.bool_]
 Records = dict[str, dict[str, Any]]
@@ -130,8 +133,25 @@ def hash_examples(model: Any, data: Dataset) -> Hashes:
     if isinstance(data.X, Fields):
         return landmarks(data.X)
     if isinstance(data.X, pd.DataFrame) and (features := needed_columns(model)):
-        return fingerprints(select_columns(data.X.rename(columns=str), features), data.y)
+        frame = select_columns(data.X.rename(columns=str), features)
+        if isinstance(model.coder_, TableCoder):
+            frame = _without_padding(frame, model.coder_, as_names(data.options.get("text", ())))
+        return fingerprints(frame, data.y)
     return data.fingerprints()
+
+
+def _without_padding(frame: pd.DataFrame, coder: TableCoder, text: list[str]) -> pd.DataFrame:
+    """Codes without their zeros, and as numbers where the model learned them as such."""
+    frame = frame.copy(deep=False)
+    for column in coder.needed:
+        name, values = column.name, frame[column.name]
+        if column.is_code:
+            places, texts = column.spelled(values)
+            levels = [None if level.lower() in MISSING else level for level in (*texts, "")]
+            frame[name] = np.array(levels, object)[places]
+        elif column.levels is None and values.dtype == "category" and name not in text:
+            frame[name] = as_floats(values, column.is_date)
+    return frame
 
 
 def _group_hashes(data: Dataset) -> Hashes:

@@ -8,6 +8,7 @@ import numpy as np
 
 from credibly.data import Dataset, Fields, arrays, read_dataset
 from credibly.data.arrays import open_field
+from credibly.data.quijote import SPECTRUM_HINT
 from credibly.data.reading import holds_table
 from credibly.data.stacks import check_dimensions
 from credibly.data.suite import has_simulations
@@ -37,6 +38,10 @@ def read_for(model: Any, path: PathLike, *, targets: bool = False, **options: An
         _check_kind(known["kind"], holds_table(Path(path)) == (known["kind"] == "table"), path)
     given = {name: value for name, value in options.items() if value is not None}
     options = _remembered(model, Path(path), targets) | given
+    if "id" in given:
+        options.pop("optional_id", None)
+    if "text" in given and "numeric" not in given:
+        options.pop("numeric", None)
     data = read_dataset(path, model.target_names_ if targets else (), **options)
     _check_kind(known.get("kind"), known.get("kind", data.kind) == data.kind, path)
     if "dimensions" not in given and isinstance(data.X, Fields) and Path(path).is_file():
@@ -53,12 +58,15 @@ def read_for(model: Any, path: PathLike, *, targets: bool = False, **options: An
 
 def _check_kind(kind: str | None, fits: bool, path: PathLike) -> None:
     if not fits:
-        raise InputError(f"the model was fitted to {kind} data, which {path} does not hold")
+        hint = f"; {SPECTRUM_HINT}" * (kind == "spectra")
+        raise InputError(f"the model was fitted to {kind} data, which {path} does not hold{hint}")
 
 
 def reading_choices(data: Dataset) -> dict[str, Any]:
     """The reading options that say what kind of data this is, whatever file it comes in."""
     choices = {name: data.options.get(name) for name in ("array", "group", "time")}
+    if data.labels is not None:
+        choices["id"] = list(data.labels)
     if isinstance(data.X, Fields):
         choices |= {name: getattr(data.X, name) for name in ("grid", "scheme", "box", "dimensions")}
         choices["channels"] = data.X.channels
@@ -70,10 +78,12 @@ def _remembered(model: Any, path: Path, scoring: bool) -> dict[str, Any]:
     choices = known.get("reading", {})
     if holds_table(path):
         options = {name: choices.get(name) for name in ("group", "time") if scoring}
+        options["optional_id"] = choices.get("id")
         columns = model.coder_.needed if isinstance(model.coder_, TableCoder) else []
         if features := needed_columns(model):
             text = [column.name for column in columns if column.levels is not None]
-            options |= {"features": features, "text": text}
+            numeric = [column.name for column in columns if column.levels is None]
+            options |= {"features": features, "text": text, "numeric": numeric}
         return options
     choices = choices | {"redshift": known.get("redshift")}
     if not path.is_dir():

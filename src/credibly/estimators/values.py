@@ -5,9 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils import check_array
 
+from credibly.data.capacity import check_memory
+from credibly.data.cells import TEXT
+from credibly.data.codes import are_codes
+from credibly.data.table_limits import check_size
 from credibly.errors import InputError
 from credibly.posterior import Array
 
@@ -21,7 +27,7 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
         if hasattr(X, "columns"):  # another library's frame
             X = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
         else:
-            X = np.array(X, dtype=object) if isinstance(X, list) else X
+            X = np.array(X, dtype=object) if isinstance(X, list) else dense(X)
             X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
     if X.empty:
         raise InputError(f"the table is empty: it has {len(X)} rows and {X.shape[1]} columns")
@@ -32,9 +38,19 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     return X.set_axis(names, axis=1).infer_objects(), named
 
 
+def dense(X: Any) -> Any:
+    """A sparse matrix as an array, if the memory can hold that and a copy; anything else as is."""
+    if not sparse.issparse(X):
+        return X
+    rows, columns = X.shape[0], X.shape[-1] if X.ndim > 1 else 1
+    check_size("the sparse matrix", 0, columns)
+    check_memory(16 * rows * columns, f"making {rows:,} sparse rows of {columns:,} numbers dense")
+    return X.toarray()
+
+
 def kind_of(values: pd.Series) -> Literal["number", "date", "text"]:
     """Dates are timestamps, periods or text in ISO 8601. Categories are text, and so are strings,
-    unless they are numbers with a few strays."""
+    unless they are numbers with a few strays. Zero-padded codes are no numbers."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return "text"
     if values.dtype.kind in "biufcmM":
@@ -43,6 +59,8 @@ def kind_of(values: pd.Series) -> Literal["number", "date", "text"]:
         return "number"
     if isinstance(values.dtype, pd.PeriodDtype) or all(map(_ISO_DATE.match, distinct)):
         return "date"
+    if are_codes(pa.array(distinct, TEXT)):
+        return "text"
     words = 0
     for part in np.array_split(distinct, 8):  # a word is slow to fail, so stop at enough
         words += pd.isna(pd.to_numeric(part, errors="coerce")).sum()
