@@ -23,7 +23,10 @@ def silent() -> Iterator[None]:
 
 @contextmanager
 def progress(title: str) -> Iterator[Report]:
-    """Show a bar on standard error while the block runs, and yield the function that moves it."""
+    """Show a bar on standard error while the block runs, and yield the function that moves it.
+
+    Work that ends early fills its bar. The bar is then erased, but a recording keeps that frame.
+    """
     if _silent.get() or not (console := _console()).is_terminal:
         yield lambda done, total, note: None
         return
@@ -37,6 +40,8 @@ def progress(title: str) -> Iterator[Report]:
     with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(title, total=None, note="")
         yield lambda done, total, note: bar.update(task, completed=done, total=total, note=note)
+        steps = bar.tasks[0].completed or 1
+        bar.update(task, completed=steps, total=steps)
 
 
 def _console() -> Any:

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -26,7 +27,28 @@ for command in (
     compare.compare,
     adapt.adapt,
 ):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # which wraps, where the default is cut
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"credibly {version('credibly')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Show the version and exit.", callback=_show_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """The options that come before a command."""
+
 
 INTERRUPTED = 130
 

@@ -21,8 +21,8 @@ INTERVAL = 10.0
 """The least time between two checkpoints, in seconds."""
 
 
-def train(trainer: Trainer, folder: PathLike | None, data: Any) -> float:
-    """Train, resuming from this very fit's checkpoint if `folder` has one.
+def train(trainer: Trainer, folder: PathLike | None, data: Any, title: str) -> float:
+    """Train under a bar with this `title`, resuming from this very fit's checkpoint in `folder`.
 
     `data` is whatever tells this fit's inputs from another's, as nested values and arrays.
     Returns the seconds of training that the checkpoint held. Of several processes, only the leader
@@ -34,8 +34,8 @@ def train(trainer: Trainer, folder: PathLike | None, data: Any) -> float:
     if state := leaders(path and _stored(path)):
         trainer.restore(to_tensors(state))
     resumed = sum(epoch["seconds"] for epoch in trainer.progress.history)
-    saved, total = time.monotonic(), trainer.recipe.epochs * trainer.batches
-    with progress("Training") as report:
+    saved, total = time.monotonic(), (trainer.until or trainer.recipe.epochs) * trainer.batches
+    with progress(title) as report:
         while not trainer.done:
             history = trainer.progress.history
             note = f"validation NLL {history[-1]['validation']:.3f}" if history else ""

@@ -56,7 +56,10 @@ class Fitting:
     device: str | None
     checkpoint: PathLike | None
 
-    def train(self, settings: Settings, until: int | None = None) -> Trained:
+    def train(
+        self, settings: Settings, until: int | None = None, stage: str = "Training"
+    ) -> Trained:
+        """The progress bar names the `stage` and the encoder, which tells a baseline apart."""
         targets = self._code_targets(settings)
         values = *targets.standardise(self.examples.y, self.inputs.features), self.examples.weights
         u, log_slopes, weights = (torch.tensor(array).float() for array in values)
@@ -67,19 +70,19 @@ class Fitting:
         trainer = Trainer(network, task, settings.recipe, self.seed, until)
         data = [coder_state(self.inputs.coder), self.inputs.features]
         with torch_threads(_useful_threads(network, settings)):
-            resumed = train(trainer, self.checkpoint, data)
+            resumed = train(trainer, self.checkpoint, data, f"{stage} ({settings.encoder})")
         progress = trainer.progress
         return Trained(network.cpu(), targets, progress.history, progress.kept_epoch, resumed)
 
     def try_out(self, settings: Settings) -> float:
         """The best validation NLL that these settings reach."""
-        return min(epoch["validation"] for epoch in self.train(settings).history)
+        return min(epoch["validation"] for epoch in self.train(settings, stage="Pilot").history)
 
     def recalibrated(self, trained: Trained, settings: Settings) -> TargetCoder:
         """Judge the widths on the validation rows, and on the rows of each fold."""
         parts = [self._unseen(trained, settings, self.validation)]
-        for fold, rows in self._folds(settings.folds):
-            twin = fold.train(settings, until=trained.kept_epoch)
+        for number, (fold, rows) in enumerate(self._folds(settings.folds), 1):
+            twin = fold.train(settings, trained.kept_epoch, f"Fold {number} of {settings.folds}")
             parts.append(fold._unseen(twin, settings, rows))
         widen, tail = recalibrate(parts)
         return replace(trained.targets, widen=widen, tail=tail)
