@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from credibly.diagnostics import limits_table, with_paper_derived
 from credibly.errors import InputError
-from credibly.posterior import Posterior
+from credibly.posterior import Posterior, Support
+from credibly.posterior.support import Range
 
 EVEN = np.linspace(-1, 1, 401)[:, None]
 
@@ -52,7 +54,41 @@ def test_bad_input():
         (({"": post}, 1), "no row 1"),
         (({"": post}, 0, [1, 2, 3]), "each of a, b"),
         (({"": post}, 0, {"a": 1}), "no value for b"),
+        (({"": post}, 0, np.zeros((401, 2))), "inputs, draws, targets"),
         (({"": post}, 0, None, 95), "level"),
     ]:
         with pytest.raises(InputError, match=cause):
             limits_table(*arguments)
+
+
+@pytest.mark.parametrize(("level", "number"), [(0.68, 0), (0.95, 1)])
+@pytest.mark.parametrize(
+    ("mean", "std"), [(0.5, 0.1), (0, 0.2), (1.1, 0.3), (0.15, 0.1), (0.5, 2), (0.6, 0.3)]
+)
+def test_limits_at_a_bound_are_those_of_getdist(mean, std, level, number):
+    law = stats.truncnorm(-mean / std, (1 - mean) / std, mean, std)
+    post = Posterior.from_samples([law.rvs(8000, random_state=0)], ["h"], {"h": (0, 1)})
+    theirs = post.to_getdist().getMargeStats().parWithName("h").limits[number]
+    side, *rest = str(limits_table({"": post}, level=level).rows[0][1]).split()
+    if theirs.twotail:
+        assert float(side) == pytest.approx(law.mean(), abs=0.01)
+    elif theirs.onetail_upper or theirs.onetail_lower:
+        expected = ("<", theirs.upper) if theirs.onetail_upper else (">", theirs.lower)
+        assert (side, pytest.approx(float(rest[0]), abs=0.006)) == expected
+    else:
+        assert side == "—"
+
+
+def test_one_tailed_limits_in_each_format(mixture):
+    support = Support((Range(0.5, 0.9), Range(0, 1), Range(0, 1e-6), Range(0, 1)))
+    means = np.array([[[1.5, 0, -1.5, 0]]])
+    post = mixture(1.0, means, np.diag([1, 1, 1, 0.3]), support)
+    table = limits_table({"": post})
+    assert [str(row[1]) for row in table.rows] == ["> 0.68", "—", "< 5.6e-7", "0.50 +0.22 -0.22"]
+    assert "$> 0.68$" in table.latex and "& --- " in table.latex
+    assert r"$< 5.6 \times 10^{-7}$" in table.latex and "<td>&gt; 0.68</td>" in table.html
+
+
+def test_peaks_near_both_bounds_do_not_press_on_them(mixture):
+    post = mixture(0.5, np.array([[[-1.3], [1.3]]]), 0.05, Support((Range(0, 1),)))
+    assert limits_table({"": post}).rows[0][1].value == "0.50"

@@ -96,3 +96,36 @@ def test_sentences_wrap_on_a_terminal_and_nowhere_else(gaussian, monkeypatch):
 def test_a_constant_target_is_not_judged(mixture):
     verdict = evaluate(mixture(1.0, np.zeros((100, 1, 1)), 1e-6), np.zeros(100)).verdict
     assert verdict.trusted is None and "never vary" in verdict.headline
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("width", [1, 1.2])
+def test_a_missed_correlation_is_never_called_safe(mixture, seed, width):
+    rng = np.random.default_rng(seed)
+    means = 2 * rng.normal(size=(1000, 2))
+    y = means + rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], 1000)
+    verdict = evaluate(mixture(1.0, means[:, None], width * np.eye(2)), y).verdict
+    assert verdict.trusted is False and "safe" not in verdict.headline
+    assert ("correlations may be wrong" in verdict.headline) == (width == 1)
+
+
+def test_too_wide_is_safe_only_if_no_part_is_too_narrow(gaussian, mixture):
+    assert "safe side" in evaluate(*gaussian(width=1.35)).verdict.headline
+    rng = np.random.default_rng(0)
+    means = np.append(np.linspace(0, 0.3, 150), np.linspace(0.4, 1, 2850))
+    y = means + rng.normal(size=3000) * np.where(means < 0.35, 1.7, 0.6)
+    verdict = evaluate(mixture(1.0, means[:, None, None], 1.0), y).verdict
+    assert verdict.faults == {"a": ["too wide", "too narrow in the low third"]}
+    assert "safe" not in verdict.headline and "Too wide. Yet too narrow" in str(verdict)
+
+
+def test_tables_fit_a_terminal(gaussian, monkeypatch):
+    post, y = gaussian(n=60, d=6, unit=1e-5)
+    scores = evaluate(post, y)
+    table = scores.tables()[0]
+    whole = str(table)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert max(map(len, f"{scores}\n{post}".splitlines())) <= 80 < len(whole.splitlines()[1])
+    assert all(str(cell) in str(table) for row in table.rows for cell in row)
+    assert table.text == whole

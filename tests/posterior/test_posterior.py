@@ -8,6 +8,7 @@ from scipy import stats
 
 from credibly import InputError, Posterior, UnavailableError
 from credibly.posterior import GaussianMixture, Support, chunks
+from credibly.posterior.rounding import with_error
 from credibly.posterior.support import Range
 
 RANGES = {
@@ -223,7 +224,7 @@ def test_printing_a_million_rows_computes_five():
 
     post = replace(one, source=source, rows=np.arange(10**6))
     for shown in repr(post), post._repr_html_():
-        assert "1,000,000 rows" in shown and f"± {one.std[1, 1]:.3g}" in shown
+        assert "1,000,000 rows" in shown and with_error(one.mean[1, 1], one.std[1, 1]) in shown
     assert asked == [5, 5] and "0 rows" in repr(post[:0])
 
 
@@ -305,3 +306,43 @@ def test_getdist_gets_names_labels_and_ranges():
 def test_bad_input(call, cause):
     with pytest.raises(InputError, match=cause):
         call(wrap(*parameters(0)))
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "shown"),
+    [
+        (3412.3, 736.2, "3412 ± 736"),
+        (0.00123, 0.52, "0.00 ± 0.52"),
+        (-2.134e-5, 1.6e-6, "(-2.13 ± 0.16)e-5"),
+        (1.7e9 + 4, 1.5, "(1.7000000040 ± 0.0000000015)e9"),
+        (2.5, 0, "2.5 ± 0"),
+    ],
+)
+def test_a_printed_mean_is_rounded_to_its_error(mean, std, shown):
+    post = Posterior.from_samples([[mean - std, mean, mean + std]], ["a"])
+    assert repr(post).endswith(f" {shown}") and f">{shown}<" in post._repr_html_()
+
+
+def test_the_index_follows_the_rows(post):
+    labels = pd.Index(["x", "y", "x"], name="id")
+    assert post[1:].to_frame().index.tolist() == [0, 1]
+    post = replace(post, labels=labels)
+    changed = post.derive(c=lambda p: p["a"] + 1).scaled(0.9).reweight(lambda p: 0).select("c")
+    pd.testing.assert_index_equal(changed[::-1][1:].to_frame().index, labels[[1, 0]])
+    assert post[1:].sample_frame(2).index.tolist() == [("y", 0), ("y", 1), ("x", 0), ("x", 1)]
+    assert repr(post[1]).splitlines()[-1].startswith("y ")
+    truths = pd.DataFrame(post.mean, ["y", "x", "x"], post.names)
+    np.testing.assert_array_equal(post.align(truths), post.mean)
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+def test_samples_in_another_order_are_blamed(names):
+    samples = np.random.default_rng(0).normal(size=(50, 7, len(names))).squeeze()
+    post, order = Posterior.from_samples(samples, names), r"\(inputs, draws, targets\)"
+    for y in samples[0], pd.DataFrame(samples[0], columns=names):
+        with pytest.raises(InputError, match=order):
+            post.cdf(y)
+    with pytest.raises(InputError, match="y must have the shape"):
+        post.cdf(samples[0, :5])
+    with pytest.raises(InputError, match=order):
+        Posterior.from_samples(np.zeros((7, len(names), 50)), names)

@@ -78,3 +78,23 @@ def test_samples_of_several_targets():
 def test_a_gaussian_bent_into_bounds_keeps_its_moments(within, mean, scale):
     post = mixture([1], *matched(np.array([mean], float), np.array([scale], float), within), within)
     assert [post.mean.item(), post.std.item()] == pytest.approx([mean, scale], rel=0.02)
+
+
+def test_a_sliver_at_a_bound_is_no_mode_and_no_island():
+    post = mixture([0.98, 0.02], [0, 0], [0.4, 2.5], Range(0, 1))
+    assert post.log_prob([1e-6]) > post.log_prob([0.5]) + 3
+    assert post.modes()[0].value == pytest.approx([0.5], abs=0.005)
+    assert post.regions(0.9)[0] == pytest.approx(np.hstack(post.interval(0.9)), abs=0.005)
+    assert post.log_prob([0.0]) == pytest.approx(post.log_prob([1e-6]))
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_pile_at_a_bound_is_a_mode_of_finite_density(side):
+    post = mixture([1], [2 * side - 1], [1.4], Range(0, 1))  # it diverges at the far bound too
+    (cells,) = post.cells()
+    assert cells.density @ np.diff(cells.edges) == pytest.approx(1, abs=0.02)
+    (found,) = mixture([1], [2 * side - 1], [1.2], Range(0, 1)).modes()
+    assert found.value.tolist() == [side] and 4 < found.density.item() < 12
+    (found,) = mixture([0.95, 0.05], [0, 12 * side - 6], [0.3, 1.2], Range(0, 1)).modes()
+    assert found.value == pytest.approx([0.5, side], abs=0.005)
+    assert found.mass == pytest.approx([0.95, 0.05], abs=0.002)

@@ -36,7 +36,7 @@ class Improvement:
     marginal_nats: dict[str, Estimate | None]
 
     def __repr__(self) -> str:
-        return f"{terminal_text([self.sentence])}\n\n{self.table().text}"
+        return f"{terminal_text([self.sentence])}\n\n{self.table()!r}"
 
     def _repr_html_(self) -> str:
         return notebook_html([self.sentence], [self.table().html])

@@ -8,9 +8,11 @@ a departure must also be large enough to matter.
 import math
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import bdtr, bdtrc, kolmogorov, ndtr
 
 from credibly.diagnostics import ranks
+from credibly.diagnostics.estimate import mean_of
 from credibly.diagnostics.survey import Joint, Marginal
 from credibly.diagnostics.thirds import thirds
 from credibly.posterior import Array
@@ -19,6 +21,7 @@ FALSE_ALARMS, THIRDS_FALSE_ALARMS = 0.0075, 0.0025
 TOLERANCE = {"shift": 0.025, "spread": 0.02, "tails": 0.015, "shape": 0.04}
 """Harmless departures: a bias of 0.09 σ, a width off by 6%, 1.5 points of 95% coverage, and 4
 points of any quantile's level. Within a third, twice these."""
+NARROW_DIRECTION = "too narrow in some direction"
 DIAGNOSTIC = {"shift": "ranks", "shape": "ranks", "spread": "coverage", "tails": "coverage"}
 
 
@@ -47,7 +50,10 @@ class Findings(NamedTuple):
 
 
 def examine(targets: dict[str, Marginal], joint: Joint) -> Findings:
-    """A third, or TARP, names a fault only where the plainer tests find none."""
+    """A third, or TARP, names a fault only where the plainer tests find none.
+
+    The exception is "too wide", which would pass for safe: it hides no sign of overconfidence.
+    """
     whole = {
         name: [_shift_test(t.pit), *_width_tests(t.rank), _shape_test(t.pit)]
         for name, t in targets.items()
@@ -73,13 +79,20 @@ def examine(targets: dict[str, Marginal], joint: Joint) -> Findings:
         for name in whole
     }
     together = _finding(regions, threshold, {}, 0)
-    if _failures(tarp, threshold):
+    faults = [fault for each in (together, *found.values()) for fault in each.faults]
+    if missed := _failures(tarp, threshold):
         together.failed.append("tarp")
-        if not any(each.faults for each in (together, *found.values())):
-            together.faults.append("wrong shape")
+    if missed and not faults:
+        together.faults.append("wrong shape")
+    elif only_too_wide(faults) and (missed.get("spread", 0) > 0 or _has_narrow_direction(joint)):
+        together.faults.append(NARROW_DIRECTION)
     if joint.impossible:
         together.faults.append("impossible")
     return Findings(found, together, threshold)
+
+
+def only_too_wide(faults: list[str]) -> bool:
+    return bool(faults) and all(fault.startswith("too wide") for fault in faults)
 
 
 def is_unfamiliar(joint: Joint) -> bool:
@@ -88,6 +101,20 @@ def is_unfamiliar(joint: Joint) -> bool:
         return False
     count, rows = int(joint.novel.sum()), len(joint.novel)
     return bool(count > 0.05 * rows and bdtrc(count - 1, rows, 0.02) < 0.001)
+
+
+def _has_narrow_direction(joint: Joint) -> bool:
+    """Whether some combination of the targets errs by clearly more than its predicted width.
+
+    By chance alone, the largest variance of n whitened rows in d dimensions is near (1 + √(d/n))².
+    """
+    if joint.whitened is None or len(joint.targets) < 2:
+        return False
+    n, d = joint.whitened.shape
+    worst = np.linalg.eigh(joint.whitened.T @ joint.whitened)[1][:, -1]
+    variance = mean_of((joint.whitened @ worst) ** 2)
+    chance = (1 + max(math.sqrt(d / n), math.pi * TOLERANCE["spread"])) ** 2
+    return variance.value - 2 * variance.error > chance
 
 
 def _finding(
@@ -100,7 +127,10 @@ def _finding(
         for fault in _faults(_failures(tests, part_threshold, leeway=2))
     ]
     failed = [*dict.fromkeys(DIAGNOSTIC[kind] for kind in failures), *["thirds"] * bool(local)]
-    return Finding(_faults(failures) or local, failed)
+    faults = _faults(failures)
+    if only_too_wide(faults):
+        faults += [fault for fault in local if not only_too_wide([fault])]
+    return Finding(faults or local, failed)
 
 
 def _shift_test(pit: Array) -> Test:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from credibly.posterior import Array
+from credibly.posterior.rounding import with_error
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,7 @@ class Estimate:
     def __str__(self) -> str:
         if not (math.isfinite(self.value) and 0 < self.error < math.inf):
             return f"{self.value:.4g}"
-        (value, error), power = rounded([self.value, self.error], self.error)
-        return f"({value} ± {error})e{power}" if power else f"{value} ± {error}"
+        return with_error(self.value, self.error)
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.error * abs(factor))
@@ -48,15 +48,6 @@ def plain(estimate: Estimate | None) -> dict[str, float | None] | None:
 def finite(value: float | None) -> float | None:
     """The value as strict JSON allows it: None for a NaN or an infinity."""
     return float(value) if value is not None and math.isfinite(value) else None
-
-
-def rounded(values: list[float], error: float) -> tuple[list[str], int]:
-    """Write values to the second digit of `error`, with a shared power of ten if they need one."""
-    size = max(error, *map(abs, values)) or 1.0
-    power = 0 if 1e-3 <= size < 1e6 else math.floor(math.log10(size))
-    error = max(error, size * 1e-7) if error else size * 1e-2
-    places = max(0, 1 + power - math.floor(math.log10(error)))
-    return [f"{value / 10.0**power:z.{places}f}" for value in values], power
 
 
 def mean_of(values: Array) -> Estimate:

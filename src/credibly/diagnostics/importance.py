@@ -40,7 +40,7 @@ class Importance(Mapping[str, Estimate]):
         return len(self._rises)
 
     def __repr__(self) -> str:
-        return self.table().text
+        return repr(self.table())
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()

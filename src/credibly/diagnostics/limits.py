@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from credibly.diagnostics.derived import original_names
-from credibly.diagnostics.estimate import rounded
-from credibly.diagnostics.tables import MISSING, Limits, Table
+from credibly.diagnostics.pressing import pressed
+from credibly.diagnostics.tables import MISSING, Limits, OneTail, Table
 from credibly.errors import InputError
 from credibly.posterior import Posterior
 from credibly.posterior.exports import check_row
+from credibly.posterior.rounding import rounded
 
 
 def limits_table(
@@ -18,7 +19,9 @@ def limits_table(
 ) -> Table:
     """Each target's mean and the distances to its equal-tailed limits, a column per model.
 
-    `truth` holds the true values of that row, or of all rows. Read `.text` or `.latex`.
+    Where the posterior presses on one bound there is a one-tailed limit instead, and where on both
+    a dash. `truth` holds the true values of that row, or of all rows.
+    Read `.text` or `.latex`.
     """
     chosen, true = one_row(posteriors, row, truth)
     columns = [_limits(post, level) for post in chosen.values()]
@@ -56,7 +59,8 @@ def one_row(
         if len(columns) != len(names):
             raise InputError(f"truth needs a value for each of {', '.join(names)}")
         known = dict(zip(names, columns, strict=True))
-    if any(len(values) not in (1, len(post)) for values in known.values()):
+    for count in {len(values) for values in known.values()} - {1, len(post)}:
+        post.check_order(count)
         raise InputError(f"truth must hold one row, or all {len(post)}")
     known = {name: values[[row if len(values) > 1 else 0]] for name, values in known.items()}
     values = post[row].align(known if post.formulas else _in_order(known, post))
@@ -70,11 +74,20 @@ def _in_order(known: Mapping[str, Any], post: Posterior) -> Any:
     return np.column_stack([known[name] for name in post.names])
 
 
-def _limits(post: Posterior, level: float) -> dict[str, Limits]:
+def _limits(post: Posterior, level: float) -> dict[str, Limits | OneTail]:
     low, high = post.interval(level)
-    limits = {}
+    limits: dict[str, Limits | OneTail] = {}
     for name, mean, a, b in zip(post.names, post.mean[0], low[0], high[0], strict=True):
-        (value, up, down), power = rounded([mean, abs(b - mean), abs(a - mean)], (b - a) / 2)
-        signs = "+" if b >= mean else "-", "-" if a <= mean else "+"
-        limits[name] = Limits(value, signs[0] + up, signs[1] + down, power)
+        can_press = name in post.bounds and a < b
+        bottom, top = pressed(post.select(name), level) if can_press else (False, False)
+        if bottom and top:
+            limits[name] = OneTail()
+        elif bottom or top:
+            limit = post.select(name).quantile(level if bottom else 1 - level).item()
+            (value,), power = rounded([limit], (b - a) / 2)
+            limits[name] = OneTail("<" if bottom else ">", value, power)
+        else:
+            (value, up, down), power = rounded([mean, abs(b - mean), abs(a - mean)], (b - a) / 2)
+            signs = "+" if b >= mean else "-", "-" if a <= mean else "+"
+            limits[name] = Limits(value, signs[0] + up, signs[1] + down, power)
     return limits

@@ -105,13 +105,22 @@ def log_density(part: Distribution, points: Array) -> Array | None:
 
 def squared_distances(residuals: Array, cov: Array) -> Array | None:
     """d² = rᵀ C⁻¹ r (n,), for residuals (n, d). None if a covariance is singular."""
+    white = whitened(residuals, cov)
+    return None if white is None else (white**2).sum(axis=1)
+
+
+def whitened(residuals: Array, cov: Array) -> Array | None:
+    """Residuals (n, d) with the unit covariance if `cov` is theirs; None if that is singular.
+
+    The symmetric root of the correlations keeps each direction's meaning from row to row.
+    """
     std = np.sqrt(np.einsum("naa->na", cov))
     if not std.all():
         return None
     variances, axes = np.linalg.eigh(cov / std[:, :, None] / std[:, None, :])
     if variances.min() < 1e-12:
         return None
-    return (((residuals / std)[:, None] @ axes)[:, 0] ** 2 / variances).sum(axis=1)
+    return (((residuals / std)[:, None] @ axes / np.sqrt(variances)[:, None]) @ axes.mT)[:, 0]
 
 
 def place(below: Array, upto: Array, count: int, rng: np.random.Generator) -> Array:

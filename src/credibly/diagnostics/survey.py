@@ -76,7 +76,7 @@ class Joint:
 
     Attributes:
         log_prob: the log density at the truth.
-        distance: d², the truth's squared Mahalanobis distance from the mean.
+        whitened: (n, d), the truth's offset from the mean in units of the covariance.
         rank: the level of the highest-density region that just holds the truth. Tied values sit
             on the density's peaks, so a coarse target leaves it undefined.
         tarp: the mass that is nearer to a random point than the truth is; likewise undefined.
@@ -85,7 +85,7 @@ class Joint:
 
     targets: dict[str, Marginal]
     log_prob: Array | None = None
-    distance: Array | None = None
+    whitened: Array | None = None
     rank: Array | None = None
     tarp: Array | None = None
     novel: NDArray[np.bool_] | None = None
@@ -96,6 +96,11 @@ class Joint:
         if not priors or len(priors) < len(self.targets):
             return None
         return joint_prior([t.truth for t in self.targets.values()], priors)
+
+    @property
+    def distance(self) -> Array | None:
+        """d², the truth's squared Mahalanobis distance from the mean."""
+        return None if self.whitened is None else (self.whitened**2).sum(axis=1)
 
     @property
     def impossible(self) -> int:
@@ -177,7 +182,7 @@ def _measure_all(
         log_prob = found["log_prob"] if len(units) == 1 else _log_prob(part, true)
         return found, {
             "log_prob": log_prob[:, 0],
-            "distance": ranks.squared_distances(true - moments.mean, moments.cov),
+            "whitened": ranks.whitened(true - moments.mean, moments.cov),
             "rank": ranks.density_ranks(part, true, count, rng),
             "tarp": tarp.tarp_ranks(draws, true, tarp.References(points[rows], units), rng),
         }

@@ -8,8 +8,10 @@ from rich.cells import cell_len
 
 from credibly.posterior.display import notebook_html
 from credibly.posterior.labels import latex_label, one_line
+from credibly.terminal import columns
 
 MISSING = "n/a"
+GAP = "  "
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,27 @@ class Limits:
         return f"({text})e{self.power}" if self.power else text
 
     def latex(self) -> str:
-        power = rf" \times 10^{{{self.power}}}" if self.power else ""
-        return f"${self.value}^{{{self.up}}}_{{{self.down}}}{power}$"
+        return f"${self.value}^{{{self.up}}}_{{{self.down}}}{_times_ten(self.power)}$"
+
+
+@dataclass(frozen=True)
+class OneTail:
+    """A limit on one side, "<" or ">", already rounded, times 10^power. With no side, a dash."""
+
+    side: str = ""
+    value: str = ""
+    power: int = 0
+
+    def __str__(self) -> str:
+        power = f"e{self.power}" if self.power else ""
+        return f"{self.side} {self.value}{power}" if self.side else "—"
+
+    def latex(self) -> str:
+        return f"${self.side} {self.value}{_times_ten(self.power)}$" if self.side else "---"
+
+
+def _times_ten(power: int) -> str:
+    return rf" \times 10^{{{power}}}" if power else ""
 
 
 @dataclass(frozen=True)
@@ -49,10 +70,10 @@ class Table:
     """A header, and rows whose first cell names them."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Limits | Scored]]
+    rows: Sequence[Sequence[str | Limits | OneTail | Scored]]
 
     def __repr__(self) -> str:
-        return self.text
+        return self._fitted(columns())
 
     def _repr_html_(self) -> str:
         return notebook_html([], [self.html])
@@ -67,15 +88,8 @@ class Table:
 
     @property
     def text(self) -> str:
-        """Aligned columns, for a terminal."""
-        lines = [[one_line(str(cell)) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        padded = (
-            (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-            for row in lines
-        )
-        return "\n".join("  ".join(row).rstrip() for row in padded)
+        """Aligned columns, however wide. Printing the table itself fits it to a terminal."""
+        return self._fitted(None)
 
     @property
     def latex(self) -> str:
@@ -86,3 +100,20 @@ class Table:
         )
         begin = rf"\begin{{tabular}}{{l{'c' * (len(self.header) - 1)}}}"
         return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+
+    def _fitted(self, room: int | None) -> str:
+        """In as many blocks as keep within this width, each with the first column and some more."""
+        lines = [[one_line(str(cell)) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        lines.insert(1, ["-" * width for width in widths])
+        blocks = [[0]]
+        for j in range(1, len(widths)):
+            needed = sum(widths[k] + len(GAP) for k in blocks[-1]) + widths[j]
+            if room is not None and needed > room and j > 1:
+                blocks.append([0])
+            blocks[-1].append(j)
+
+        def line(row: list[str], block: list[int]) -> str:
+            return GAP.join(row[j] + " " * (widths[j] - cell_len(row[j])) for j in block).rstrip()
+
+        return "\n\n".join("\n".join(line(row, block) for row in lines) for block in blocks)

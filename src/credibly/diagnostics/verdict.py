@@ -8,7 +8,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from credibly.diagnostics import metrics
-from credibly.diagnostics.checks import TOLERANCE, Finding, examine, is_unfamiliar
+from credibly.diagnostics.checks import (
+    NARROW_DIRECTION,
+    TOLERANCE,
+    Finding,
+    examine,
+    is_unfamiliar,
+    only_too_wide,
+)
 from credibly.diagnostics.survey import Joint, Marginal
 from credibly.posterior import Array
 from credibly.posterior.display import notebook_html, terminal_text
@@ -29,7 +36,7 @@ class Verdict:
         headline: that answer as a sentence.
         faults: for each target that fails, some of "too high", "too low", "too narrow",
             "too wide", "wrong shape" and "impossible", or a fault and its place, such as
-            "too narrow in the low third".
+            "too narrow in the low third" or "too narrow in some direction".
         failed: for each target, the diagnostics that it fails, of "ranks", "coverage", "thirds"
             and "tarp".
         unfamiliar: whether far more of the inputs are novel than is normal.
@@ -68,9 +75,10 @@ def judge(targets: dict[str, Marginal], joint: Joint) -> Verdict:
     failed = {name: each.failed for name, each in everything.items() if each.failed}
     trusted = False if faults else True if found and rows >= ENOUGH_ROWS else None
     lines = [(name, _target(t, faults.get(name, []))) for name, t in targets.items()]
-    if said := _together(joint, together):
+    only_jointly = bool(together.failed) and faults.keys().isdisjoint(joint.targets)
+    if said := _together(joint, together, only_jointly):
         lines.append((TOGETHER if len(joint.targets) > 1 else "Overall", said))
-    headline, unfamiliar = _headline(trusted, faults, rows), is_unfamiliar(joint)
+    headline, unfamiliar = _headline(trusted, faults, rows, only_jointly), is_unfamiliar(joint)
     if joint.novel is not None:
         count = f"{joint.novel.sum():,} of {rows:,} ({joint.novel.mean():.1%})"
         lines.append(("Novel inputs", f"{count} are unlike the training data; about 1% is normal."))
@@ -86,14 +94,18 @@ def judge(targets: dict[str, Marginal], joint: Joint) -> Verdict:
     return Verdict(trusted, headline, faults, failed, unfamiliar, lines, caveats)
 
 
-def _headline(trusted: bool | None, faults: dict[str, list[str]], rows: int) -> str:
+def _headline(
+    trusted: bool | None, faults: dict[str, list[str]], rows: int, only_jointly: bool
+) -> str:
     if trusted:
         return f"The error bars can be trusted: they pass every calibration test on {rows:,} rows."
     if trusted is None and rows < ENOUGH_ROWS:
         return f"Cannot tell whether the error bars hold: {rows} rows are too few."
     if trusted is None:
         return "Cannot tell whether the error bars hold: the true values never vary."
-    if all(fault.startswith("too wide") for found in faults.values() for fault in found):
+    if only_jointly:
+        return "The error bars cannot be trusted together: the correlations may be wrong."
+    if only_too_wide([fault for found in faults.values() for fault in found]):
         return "The error bars are not calibrated: some are too wide, so they err on the safe side."
     return "The error bars cannot be trusted as they stand."
 
@@ -145,11 +157,12 @@ def _calibration(rank: Array, faults: list[str], regions: str) -> str:
     held = f"{np.mean(rank <= 0.68):.0%} and {np.mean(rank <= 0.95):.0%}"
     said = [WORDS[fault] for fault in faults if fault in WORDS]
     if local := [fault for fault in faults if fault.endswith("third")]:
-        said.append(f"Right on average, but {' and '.join(local)} of the predictions' range.")
+        opening = "Yet" if said else "Right on average, but"
+        said.append(f"{opening} {' and '.join(local)} of the predictions' range.")
     return " ".join([f"The 68% and 95% {regions} hold {held} of the truths.", *said])
 
 
-def _together(joint: Joint, found: Finding) -> str:
+def _together(joint: Joint, found: Finding, only_jointly: bool) -> str:
     said, several = [], len(joint.targets) > 1
     if joint.impossible:
         said.append(f"The posterior rules out the truth in {joint.impossible:,} of the rows.")
@@ -161,6 +174,10 @@ def _together(joint: Joint, found: Finding) -> str:
         said.append(_calibration(joint.rank, found.faults, "joint regions"))
     if several and joint.tarp is not None:
         said.append(f"The TARP test {'fails' if 'tarp' in found.failed else 'passes'}.")
+    if NARROW_DIRECTION in found.faults:
+        said.append("Some combination of the targets has error bars that are too narrow.")
+    if only_jointly:
+        said.append("Each target passes alone, so their correlations may be wrong.")
     return " ".join(filter(None, said))
 
 

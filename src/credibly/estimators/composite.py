@@ -17,6 +17,7 @@ from credibly.estimators.members import ForeignLearner, Learner
 from credibly.estimators.novelty import TableNovelty
 from credibly.estimators.partition import Rows
 from credibly.posterior import Array, Bounds, Distribution, Posterior, Support
+from credibly.posterior.named import row_labels
 
 Source = Callable[[Array], Distribution]
 """From coded rows to their distribution."""
@@ -57,7 +58,9 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
         rows, size = np.arange(len(coded)), row_size + coded.shape[1]
         strangeness = self.novelty_.scores(X, coded).__getitem__
         names, at = list(self.target_names_), partial(_at, source, coded)
-        return Posterior(names, at, rows, size, bounds, strangeness=strangeness)
+        return Posterior(
+            names, at, rows, size, bounds, strangeness=strangeness, labels=row_labels(X)
+        )
 
     @abstractmethod
     def _learn(self, task: Task, learner: Learner) -> None:

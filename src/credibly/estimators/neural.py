@@ -39,6 +39,7 @@ from credibly.nn.layers import kl_divergence
 from credibly.nn.network import HEADS, Network
 from credibly.parallel import allowance
 from credibly.posterior import Array, Bounds, Posterior, Support
+from credibly.posterior.named import row_labels
 
 
 class NeuralRegressor(ProbabilisticRegressor):
@@ -212,7 +213,8 @@ class NeuralRegressor(ProbabilisticRegressor):
         source, rows = self._predictive(inputs), np.arange(len(inputs.features))
         strangeness, notes = self.familiar_.judge(inputs, X)
         bounds = self.targets_.support.bounds(names)
-        return Posterior(names, source, rows, source.row_size, bounds, {}, strangeness, notes)
+        size, labels = source.row_size, row_labels(X)
+        return Posterior(names, source, rows, size, bounds, {}, strangeness, notes, labels)
 
     def elbo(self, X: Any, y: Any) -> float:
         """The evidence lower bound per example: mean E_q log p(y | x, w) − KL / N.

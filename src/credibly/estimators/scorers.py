@@ -3,6 +3,7 @@
 >>> search = GridSearchCV(DDRRegressor(), {"depth": [2, 4]}, scoring=neg_crps)  # doctest: +SKIP
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from credibly.diagnostics import crps
 from credibly.errors import InputError
 from credibly.posterior import Posterior
+from credibly.posterior.named import row_labels
 
 
 def predict_posterior(estimator: Any, X: Any) -> Posterior:
@@ -18,9 +20,13 @@ def predict_posterior(estimator: Any, X: Any) -> Posterior:
     if hasattr(estimator, "predict_posterior"):
         return estimator.predict_posterior(X)
     if isinstance(estimator, Pipeline):
+        labels = row_labels(X)
         for _, step in estimator.steps[:-1]:
             X = X if step in (None, "passthrough") else step.transform(X)
-        return predict_posterior(estimator[-1], X)
+        post = predict_posterior(estimator[-1], X)
+        if post.labels is None and labels is not None and len(labels) == len(post):
+            return replace(post, labels=labels)  # a step gave an array, whose rows keep their order
+        return post
     if hasattr(estimator, "best_estimator_"):
         return predict_posterior(estimator.best_estimator_, X)
     raise InputError(

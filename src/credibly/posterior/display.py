@@ -1,5 +1,6 @@
 """How a posterior prints in a terminal and in a notebook. Only its first rows are computed."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from html import escape
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from credibly.errors import InputError, UnavailableError
 from credibly.posterior.labels import one_line, shortened
+from credibly.posterior.rounding import with_error
 from credibly.terminal import columns, filled
 
 if TYPE_CHECKING:
@@ -19,7 +21,8 @@ ROWS, TARGETS = 5, 8
 
 def as_text(post: "Posterior") -> str:
     lines, frame = _glimpse(post)
-    return "\n".join([terminal_text(lines), *([] if frame is None else [frame.to_string()])])
+    table = [] if frame is None else [frame.to_string(line_width=columns())]
+    return "\n".join([terminal_text(lines), *table])
 
 
 def as_html(post: "Posterior") -> str:
@@ -50,7 +53,7 @@ def _glimpse(post: "Posterior") -> tuple[list[str], "pd.DataFrame | None"]:
     except InputError as error:
         return [*lines, f"It cannot be computed: {error}"], None
     cells = [list(map(_cell, *row)) for row in zip(mean, std, strict=True)]
-    frame = pd.DataFrame(cells, columns=names)
+    frame = pd.DataFrame(cells, [shortened(str(label)) for label in head.index], names)
     with suppress(UnavailableError):
         frame.insert(len(names), "novel", head.novel, allow_duplicates=True)
     first = f" of the first {ROWS} rows" * (len(post) > ROWS)
@@ -58,6 +61,6 @@ def _glimpse(post: "Posterior") -> tuple[list[str], "pd.DataFrame | None"]:
 
 
 def _cell(mean: float, std: float) -> str:
-    """The mean has as many digits as reach the second of the standard deviation."""
-    digits = len(f"{abs(mean) / std:.0f}") + 2 if 0 < std < abs(mean) < 1e13 * std else 3
-    return f"{mean:.{digits}g} ± {std:.3g}"
+    if math.isfinite(mean) and 0 < std < math.inf:
+        return with_error(mean, std, finest=1e-13)
+    return f"{mean:g} ± {std:g}"

@@ -33,17 +33,18 @@ def summary_frame(post: "Posterior", levels: Array) -> "pd.DataFrame":
 
     post.map_chunks(fill, len(levels))  # one pass, so that the model runs once
     columns = [f"{name}_{part}" for name in post.names for part in parts]
-    frame = pd.DataFrame(values.mT.reshape(len(post), -1), columns=columns)
+    frame = pd.DataFrame(values.mT.reshape(len(post), -1), post.index, columns)
     with suppress(UnavailableError):
         novelty = post.novelty
         frame["novel"], frame["novelty"] = novelty > 1, novelty
     return frame
 
 
-def sample_frame(samples: Array, names: Sequence[str]) -> "pd.DataFrame":
+def sample_frame(samples: Array, rows: "pd.Index", names: Sequence[str]) -> "pd.DataFrame":
     import pandas as pd
 
-    index = pd.MultiIndex.from_product(list(map(range, samples.shape[:2])), names=["row", "draw"])
+    levels = [rows.to_flat_index(), range(samples.shape[1])]
+    index = pd.MultiIndex.from_product(levels, names=["row", "draw"])
     return pd.DataFrame(samples.reshape(len(index), -1), index, list(names))
 
 

@@ -12,8 +12,22 @@ from credibly.posterior.distribution import Array
 Formula = Callable[[Mapping[str, Array]], ArrayLike]
 
 
-def aligned(y: Any, n: int, names: Sequence[str], formulas: Mapping[str, Formula]) -> Array:
-    """The values of n rows as an array (n, d), or (n, m, d), in the order of `names`."""
+def row_labels(X: Any) -> Any:
+    """The index of a pandas frame or series, and None for any other input."""
+    return X.index if hasattr(X, "iloc") else None
+
+
+def aligned(
+    y: Any,
+    n: int,
+    names: Sequence[str],
+    formulas: Mapping[str, Formula],
+    check_order: Callable[[int], None],
+) -> Array:
+    """The values of n rows as an array (n, d), or (n, m, d), in the order of `names`.
+
+    `check_order` gets another number of rows first, and may raise a more telling error.
+    """
     d = len(names)
     if n == 1 < d and hasattr(y, "to_dict") and y.ndim == 1 and isinstance(y.index[0], str):
         y = {name: [value] for name, value in y.items()}  # one row of a data frame
@@ -24,6 +38,8 @@ def aligned(y: Any, n: int, names: Sequence[str], formulas: Mapping[str, Formula
     values = np.asarray(y, dtype=float)
     if values.ndim < 2 and values.size == n * d and 1 in (n, d):
         values = values.reshape(n, d)
+    if values.ndim > (d > 1) and len(values) != n:
+        check_order(len(values))
     if values.ndim not in (2, 3) or (len(values), values.shape[-1]) != (n, d):
         raise InputError(f"y must have the shape ({n}, {d}), not {values.shape}")
     if np.isnan(values).any():

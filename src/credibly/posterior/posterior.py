@@ -16,9 +16,17 @@ from credibly.posterior.chunks import shared, slices
 from credibly.posterior.derived import Derived
 from credibly.posterior.distribution import Array, Distribution, Index, Moments
 from credibly.posterior.named import Formula, aligned, extended
-from credibly.posterior.regions import EDGES, Ends, Modes, find_modes, find_regions
+from credibly.posterior.regions import (
+    EDGES,
+    Cells,
+    Ends,
+    Modes,
+    find_cells,
+    find_modes,
+    find_regions,
+)
 from credibly.posterior.reweighted import POOL, Reweighting, narrowed
-from credibly.posterior.samples import Samples, checked
+from credibly.posterior.samples import ORDER, Samples, checked
 from credibly.posterior.scaled import Scaled, shrunk
 from credibly.posterior.sobol import POINTS
 from credibly.posterior.support import Bounds, Support
@@ -47,6 +55,7 @@ class Posterior:
         formulas: how the derived targets follow from the others.
         strangeness: gives the `novelty` of some rows of `source`, if the model can tell.
         notes: sentences from the model that whoever reads these distributions must see.
+        labels: the pandas index of all the rows of `source`, if the inputs had one.
     """
 
     names: list[str]
@@ -57,6 +66,7 @@ class Posterior:
     formulas: Mapping[str, Formula] = field(default_factory=dict)
     strangeness: Callable[[Index], Array] | None = None
     notes: tuple[str, ...] = ()
+    labels: "pd.Index | None" = None
 
     @classmethod
     def from_samples(
@@ -87,6 +97,13 @@ class Posterior:
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
+
+    @property
+    def index(self) -> "pd.Index":
+        """The rows' labels in the frame that they came from, or else 0 to n − 1."""
+        import pandas as pd
+
+        return pd.RangeIndex(len(self)) if self.labels is None else self.labels.take(self.rows)
 
     @property
     def mean(self) -> Array:
@@ -170,6 +187,7 @@ class Posterior:
         """Each row's peaks of one target's marginal density: their `value`, `density` and `mass`.
 
         A peak counts if the density falls by the share `prominence` before it rises any higher.
+        One at a bound must also hold 1% of the mass above the valley beside it.
         """
         if not 0 <= prominence <= 1:
             raise InputError(f"prominence must lie between 0 and 1, not {prominence!r}")
@@ -180,6 +198,10 @@ class Posterior:
         if not 0 < level < 1:
             raise InputError(f"a region's level must lie between 0 and 1, not {level!r}")
         return self._from_cells(name, partial(find_regions, level))
+
+    def cells(self, name: str | None = None) -> list[Cells]:
+        """Each row's marginal density as `modes` sees it: a fine histogram, finite at a bound."""
+        return self._from_cells(name, find_cells)
 
     def select(self, *names: str) -> "Posterior":
         """The marginal posterior of some targets."""
@@ -246,20 +268,32 @@ class Posterior:
 
         A data frame or a mapping is matched by name, and its derived targets are computed.
         """
-        return aligned(y, len(self), self.names, self.formulas)
+        return aligned(y, len(self), self.names, self.formulas, self.check_order)
+
+    def check_order(self, truths: int) -> None:
+        """Blame the order of stored samples' axes, if it explains a wrong number of true values."""
+        stored = self._part(slice(1)).stored if len(self) else None
+        if stored is not None and stored.shape[1] == truths:
+            raise InputError(
+                f"there are {truths:,} true rows, but the samples hold {len(self):,} inputs of "
+                f"{truths:,} draws: their order must be {ORDER}, so try samples.swapaxes(0, 1)"
+            )
 
     def to_frame(self, levels: Sequence[float] = (0.025, 0.16, 0.5, 0.84, 0.975)) -> "pd.DataFrame":
         """A row per input, with the columns NAME_mean, NAME_std and NAME_qLEVEL of each target.
 
-        `novel` and `novelty` follow, where the model can tell.
+        `novel` and `novelty` follow, where the model can tell. The frame has the inputs' `index`.
         """
         return exports.summary_frame(self, _levels(levels))
 
     def sample_frame(
         self, count: int, seed: int | np.random.Generator | None = None
     ) -> "pd.DataFrame":
-        """The draws of `sample`, with a column per target and the index (row, draw)."""
-        return exports.sample_frame(self.sample(count, seed), self.names)
+        """The draws of `sample`, with a column per target and the index (row, draw).
+
+        A row is named by its label in `index`.
+        """
+        return exports.sample_frame(self.sample(count, seed), self.index, self.names)
 
     def to_getdist(self, row: int = 0, count: int = 20_000, seed: int = 0) -> "MCSamples":
         """One row's samples for GetDist, with labels and the bounds as ranges.

@@ -13,6 +13,8 @@ from credibly.posterior.mixture import GaussianMixture
 from credibly.posterior.special import normal_cdf
 from credibly.posterior.support import Support
 
+ORDER = "(inputs, draws, targets)"
+
 
 def checked(samples: ArrayLike, names: Sequence[str]) -> Array:
     """A copy (n, s, d) of a user's samples, which may lack the axis of one row or of one target."""
@@ -21,7 +23,8 @@ def checked(samples: ArrayLike, names: Sequence[str]) -> Array:
         values = values[..., None] if d == 1 < values.shape[1] else values[None]
     if values.ndim != 3 or values.shape[2] != d or values.shape[1] < 2 or not values.size:
         raise InputError(
-            f"samples must have the shape (n, draws ≥ 2, {d}), not {np.shape(samples)}"
+            f"samples must have the shape (n, draws ≥ 2, {d}), in the order {ORDER}, "
+            f"not {np.shape(samples)}"
         )
     if len(set(names)) < d:
         raise InputError(f"the names must differ, but are {', '.join(names)}")

@@ -32,6 +32,10 @@ SHARES = (
     "The aleatoric part stays however many examples the model sees. The epistemic part is the "
     "disagreement among its weight draws or members, and shrinks with more examples."
 )
+LIMITS = (
+    "The posterior mean, and the distances to the ends of the equal-tailed interval. A posterior "
+    "that presses on one of its bounds has a one-tailed limit, and one that presses on both a dash."
+)
 HISTORY = "Lower is better. The axes may leave out the first epochs' high values."
 
 

@@ -60,7 +60,9 @@ def write_comparison(folder: PathLike, comparison: "Comparison", *, title: str =
             _predictions(summary),
             Section("Calibration", [before, *_calibration(summary, "before")]),
             Section("After σ-scaling", [SCALING, after, *_calibration(summary, "after")]),
-            Section("One example", [corner_picture(examples, first, EXAMPLE), limits]),
+            Section(
+                "One example", [corner_picture(examples, first, EXAMPLE), captions.LIMITS, limits]
+            ),
             Section("Training", [training]),
         ]
     texts = {

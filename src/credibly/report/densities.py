@@ -13,12 +13,15 @@ from credibly.posterior import Posterior
 from credibly.posterior.labels import figure_label
 from credibly.report.style import GUIDE, add_legend, colour, panels
 
+TALLEST_PILE = 3
+"""How many times higher than the rest of a density the axis follows it at a bound."""
+
 
 def draw_density(ax: Axes, post: Posterior, name: str, shade: str, relative: bool) -> Artist:
     """Draw one target's density in a posterior of one row; a line, if all its mass is at a point.
 
     Quantiles join an even grid, so that no narrow peak falls between two points. A `relative`
-    density peaks at 1. A density may diverge at a bound, so the axis can cut it off there.
+    density peaks at 1. The axis cuts off a pile at a bound that would dwarf the rest.
     """
     marginal = post.select(name)
     marks = np.quantile(marginal.sample(4000, seed=0), np.linspace(0.002, 0.998, 100))
@@ -30,11 +33,16 @@ def draw_density(ax: Axes, post: Posterior, name: str, shade: str, relative: boo
     )
     grid = np.union1d(marks, np.linspace(start, stop, 300))
     try:
-        density = np.exp(marginal.log_prob(grid[None, :, None])[0])
+        (cells,) = marginal.cells()
     except UnavailableError:
+        cells = None
+    if cells is None or not cells.density.size:
         return ax.axvline(marks[0], color=shade)
-    inner = (abs(grid[:, None] - bounds) >= pad / 10).all(axis=1)
-    peak = density[inner].max() or 1.0
+    places = cells.centres
+    places[[0, -1]] = cells.edges[[0, -1]]  # a pile at a bound slopes up to it, with no shelf
+    density = np.interp(grid, places, cells.density)
+    inner = (abs(grid[:, None] - bounds) >= pad / 2).all(axis=1)
+    peak = min(density.max(), TALLEST_PILE * density[inner].max()) or 1.0
     density, top = (density / peak, 1.1) if relative else (density, 1.1 * peak)
     ax.set_ylim(0, top if ax.get_autoscaley_on() else max(top, ax.get_ylim()[1]))
     ax.fill_between(grid, density, color=shade, alpha=0.15, linewidth=0)

@@ -22,7 +22,7 @@ def example_section(
     items: list[str | Table | Picture | None] = [
         "This input is unlike the training data, so its answer is in doubt." if novel else None,
         corner_picture(models, scores, name),
-        "The posterior mean, and the distances to the ends of the equal-tailed interval:",
+        captions.LIMITS,
         limits,
     ]
     if channels is not None:

@@ -12,7 +12,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from credibly.diagnostics import Table
-from credibly.diagnostics.tables import Limits, Scored
+from credibly.diagnostics.tables import Limits, OneTail, Scored
 from credibly.files import PathLike
 from credibly.report.folder import METRICS, PAGE, digest, replace_report
 from credibly.report.style import fit_labels
@@ -117,5 +117,6 @@ def _template() -> jinja2.Template:
     )
     environment.tests["table"] = lambda item: isinstance(item, Table)
     environment.tests["limits"] = lambda item: isinstance(item, Limits)
+    environment.tests["one_tail"] = lambda item: isinstance(item, OneTail)
     environment.tests["scored"] = lambda item: isinstance(item, Scored)
     return environment.get_template("page.html")
