@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from torch import nn
 
 import credibly as cr
@@ -186,3 +189,23 @@ def test_a_frame_of_spectra_matches_by_name():
 def test_a_wider_resnet_learns_more_slowly(options, rate):
     settings = choose({"encoder": "resnet18", **options}, 1400, 200, 0, None)
     assert settings.recipe.learning_rate == pytest.approx(rate)
+
+
+def test_recalibration_reins_in_draws_that_scatter_further_than_the_mean_errs():
+    class Ramps(nn.Module):
+        def forward(self, x):
+            return (x * torch.linspace(-1, 1, 200) + torch.linspace(-1, 2, 200)).relu()
+
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(1400, 1))
+    y = X[:, 0] + 0.05 * rng.normal(size=1400)
+    model = cr.NeuralRegressor(Ramps(), epochs=30, random_state=2)
+    model.fit(X[:400], y[:400], validation=np.arange(100))
+
+    def covered():
+        return np.mean(np.abs(model.predict_posterior(X[400:]).cdf(y[400:]) - 0.5) < 0.34)
+
+    assert covered() == pytest.approx(0.68, abs=0.13)
+    elbo, model.targets_ = model.elbo(X, y), replace(model.targets_, scatter=1.0)
+    assert covered() > 0.9
+    assert model.elbo(X, y) == elbo

@@ -26,6 +26,9 @@ from credibly.posterior import Support
 MOST_UNSEEN = 4000
 """Recalibration uses no more of one network's unseen rows: its error is then about 1%."""
 DRAWS = 32
+SCATTERS, MARGIN = (1.0, 0.5, 0.25), 2.0
+"""After an encoder the Bayesian layer has about as many weights as there are examples, and its
+draws alone can scatter further than its mean errs. Each halving must gain so many nats."""
 UNITS_A_THREAD = 2**15
 """With fewer values than this in a step's widest layer, a thread waits more than it works."""
 
@@ -80,12 +83,20 @@ class Fitting:
 
     def recalibrated(self, trained: Trained, settings: Settings) -> TargetCoder:
         """Judge the widths on the validation rows, and on the rows of each fold."""
-        parts = [self._unseen(trained, settings, self.validation)]
+        unseen = [self._unseen(trained, settings, self.validation)]
         for number, (fold, rows) in enumerate(self._folds(settings.folds), 1):
             twin = fold.train(settings, trained.kept_epoch, f"Fold {number} of {settings.folds}")
-            parts.append(fold._unseen(twin, settings, rows))
-        widen, tail = recalibrate(parts)
-        return replace(trained.targets, widen=widen, tail=tail)
+            unseen.append(fold._unseen(twin, settings, rows))
+        loose = trained.network.encoders and settings.architecture.weights != "point"
+        trials = []
+        for rank, scatter in enumerate(SCATTERS if loose else SCATTERS[:1]):
+            parts = [at(scatter) for at in unseen]
+            widen, tail = recalibrate(parts)
+            score = sum(part.log_likelihood(widen, tail) for part in parts) - MARGIN * rank
+            trials.append(
+                (score, replace(trained.targets, widen=widen, tail=tail, scatter=scatter))
+            )
+        return max(trials, key=lambda trial: trial[0])[1]
 
     def _folds(self, count: int) -> Iterator[tuple["Fitting", Rows]]:
         """The same fit with the validation rows for a part of the training rows, and that part.
@@ -100,16 +111,24 @@ class Fitting:
                 inputs = self.inputs.refitted(self.examples.y, rest)
                 yield replace(self, inputs=inputs, training=rest), rows
 
-    def _unseen(self, trained: Trained, settings: Settings, rows: Rows) -> Unseen:
+    def _unseen(
+        self, trained: Trained, settings: Settings, rows: Rows
+    ) -> Callable[[float], Unseen]:
+        """Encode the rows once, for any `scatter` of the weight draws."""
         rows = rows[:: math.ceil(len(rows) / MOST_UNSEEN)]
         features = self.inputs.encoded(trained.network, rows, settings, self.device)
-        draws = min(settings.draws, DRAWS)
-        source = Predictive.of(trained.network, trained.targets, features, draws, self.seed)
-        outputs, place = source.outputs(np.arange(len(rows))), source.place(np.arange(len(rows)))
         y, weights = self.examples.y[rows], self.examples.weights[rows]
         cells = np.stack([tie_cells(column) for column in self.examples.y[self.examples.used].T], 1)
         cells = cells[np.searchsorted(self.examples.used, rows)]
-        return Unseen(source.network.head, outputs, place, y, cells, weights)
+        draws, every = min(settings.draws, DRAWS), np.arange(len(rows))
+
+        def at(scatter: float) -> Unseen:
+            targets = replace(trained.targets, scatter=scatter)
+            source = Predictive.of(trained.network, targets, features, draws, self.seed)
+            outputs, place = source.outputs(every), source.place(every)
+            return Unseen(source.network.head, outputs, place, y, cells, weights)
+
+        return at
 
     def _code_targets(self, settings: Settings) -> TargetCoder:
         y, features = self.examples.y[self.training], self.inputs.features[self.training]

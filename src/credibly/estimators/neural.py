@@ -190,7 +190,7 @@ class NeuralRegressor(ProbabilisticRegressor):
             "widen": self.targets_.widen,
             "tail": self.targets_.tail,
         }
-        source = self._predictive(inputs, replace(self.targets_, correction=None, **widths))
+        source = self._predictive(inputs, replace(self.targets_, correction=None, **widths), DRAWS)
         truth, rows = self._aligned(source, y), np.arange(len(inputs.features))
         if len(rows) < FEWEST_TO_ADAPT:
             raise InputError(f"adapt needs at least {FEWEST_TO_ADAPT} examples, not {len(rows)}")
@@ -210,7 +210,8 @@ class NeuralRegressor(ProbabilisticRegressor):
         """The distribution of the targets for each input. The encoder runs now, once an input."""
         check_is_fitted(self)
         inputs, names = self._inputs(X), list(self.target_names_)
-        source, rows = self._predictive(inputs), np.arange(len(inputs.features))
+        source = self._predictive(inputs, self.targets_, self.settings_.draws)
+        rows = np.arange(len(inputs.features))
         strangeness, notes = self.familiar_.judge(inputs, X)
         bounds = self.targets_.support.bounds(names)
         size, labels = source.row_size, row_labels(X)
@@ -225,7 +226,8 @@ class NeuralRegressor(ProbabilisticRegressor):
         check_is_fitted(self)
         if self.settings_.architecture.weights == "point":
             raise UnavailableError("point weights have no ELBO")
-        source, network = self._predictive(self._inputs(X)), self.network_
+        network, plain = self.network_, replace(self.targets_, scatter=1.0)
+        source = self._predictive(self._inputs(X), plain, self.settings_.draws)
         truth = self._aligned(source, y)
         with seeded(self.seed_), torch.no_grad():
             kl = np.mean([kl_divergence(network).item() for _ in range(64)]) / network.members
@@ -261,12 +263,10 @@ class NeuralRegressor(ProbabilisticRegressor):
         rows = np.arange(source.features.shape[1])
         return Posterior(self.target_names_, source, rows, source.row_size).align(y)
 
-    def _predictive(self, inputs: Inputs, trial: TargetCoder | None = None) -> Predictive:
-        """A `trial` coding of the targets makes do with fewer weight draws."""
-        rows, draws = np.arange(len(inputs.features)), self.settings_.draws
+    def _predictive(self, inputs: Inputs, targets: TargetCoder, most_draws: int) -> Predictive:
+        rows, draws = np.arange(len(inputs.features)), min(self.settings_.draws, most_draws)
         features = inputs.encoded(self.network_, rows, self.settings_, self.device)
-        draws = min(draws, DRAWS) if trial else draws
-        return Predictive.of(self.network_, trial or self.targets_, features, draws, self.seed_)
+        return Predictive.of(self.network_, targets, features, draws, self.seed_)
 
     def _describe_columns(self) -> None:
         if isinstance(self.coder_, TableCoder):

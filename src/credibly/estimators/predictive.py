@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import final
 
 import numpy as np
@@ -19,6 +20,11 @@ from credibly.posterior import Array, Distribution
 def aligned(features: Tensor, offset: Array | float, gain: Array | float) -> Tensor:
     """The features as a `Correction` with this offset and gain shows them to the network."""
     return (features - torch.as_tensor(offset)) * torch.as_tensor(gain)
+
+
+def _scattered(factor: float, draws: Tensor) -> Tensor:
+    draws = draws.detach().double()
+    return draws if factor == 1 else draws.mean(0).lerp(draws, factor)
 
 
 @final
@@ -41,7 +47,8 @@ class Predictive:
     ) -> "Predictive":
         with seeded(seed), torch.no_grad():
             drawn = network.draw(math.ceil(draws / network.members))
-        drawn = [(w.detach().double(), b if b is None else b.detach().double()) for w, b in drawn]
+        scaled = partial(_scattered, targets.scatter)
+        drawn = [(scaled(w), b if b is None else scaled(b)) for w, b in drawn]
         if mend := targets.correction:
             features = aligned(features, mend.offset, mend.gain)
         return cls(network.without_encoders().double(), drawn, targets, features)

@@ -13,8 +13,8 @@ from credibly.posterior import Array, GaussianMixture
 
 PRIOR_WIDTH = 0.5
 """How far log `widen` and `tail` are expected to be from 0, before any data."""
-LOG_WIDEST = 3
-"""The search widens by at most e to this power."""
+LOG_NARROWEST, LOG_WIDEST = -2, 3
+"""The search's factors lie between e to these powers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def recalibrate(parts: Sequence[Unseen], around: Array | float = 1.0) -> tuple[A
         return float(0.5 * x @ x / PRIOR_WIDTH**2 - fit) / n
 
     # The likelihood is level at tail = 0, so the search starts away from it.
-    start, limits = np.repeat([0, 0.2], d), [(-1, LOG_WIDEST)] * d + [(0, 1)] * d
+    start, limits = np.repeat([0, 0.2], d), [(LOG_NARROWEST, LOG_WIDEST)] * d + [(0, 1)] * d
     options = {"maxiter": 10, "ftol": 1e-4, "eps": 1e-5}
     best = minimize(objective, start, bounds=limits, options=options)
     # Chance alone gains about half a nat a target, so shrink by that share (James & Stein).

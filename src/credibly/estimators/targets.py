@@ -54,6 +54,7 @@ class TargetCoder:
         floor: the least width of a peak in u. Tied values would draw it to zero.
         widen, tail: the recalibration; see `Placement`.
         correction: from `adapt`: each row's shift, in units of the scale or of the trend's noise.
+        scatter: also of the recalibration: the factor on the weight draws' offsets from their mean.
     """
 
     support: Support
@@ -64,6 +65,7 @@ class TargetCoder:
     widen: Array
     tail: Array
     correction: Correction | None = None
+    scatter: float = 1.0
 
     @classmethod
     def fit(cls, y: Array, support: Support) -> "TargetCoder":
