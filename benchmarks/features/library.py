@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ import numpy as np
 import pandas as pd
 import peers
 from cases import Task, Tasks, case
-from ducc0.fft import r2c
 from safetensors.numpy import load_file
 from timing import Work, ffts_of
 
@@ -45,13 +45,24 @@ def simulate(n: int) -> Tasks:
 def paint(n: int) -> Tasks:
     path = inputs.snapshot(n)
 
-    def nearest_cells() -> None:
-        with h5py.File(path) as file:
-            cells = (file["PartType1/Coordinates"][:] * 128).astype(np.int32)
-        np.bincount(np.ravel_multi_index(cells.T, [128] * 3))
+    def pylians() -> None:
+        from MAS_library import MA
 
-    floor = "h5py, `bincount` of cells", nearest_cells
-    yield Task("Paint a snapshot onto 128³", partial(cr.cosmo.paint, path, 128), floor)
+        with h5py.File(path) as file:
+            positions = file["PartType1/Coordinates"][:]
+        MA(positions, delta := np.zeros((128,) * 3, np.float32), 1.0, "CIC", verbose=False)
+        delta /= delta.mean(dtype=float)
+        delta -= 1
+
+    peer = "h5py and Pylians", pylians
+    yield Task("Paint a snapshot onto 128³", partial(cr.cosmo.paint, path, 128), peer)
+
+
+def pylians_spectra(cubes: np.ndarray) -> None:
+    from Pk_library import Pk
+
+    for cube in cubes:
+        Pk(cube, 1000.0, 0, "CIC", 1, False)
 
 
 def summariser(fields: Any) -> Work:
@@ -65,8 +76,8 @@ def fields(n: int) -> Tasks:
     cubes, files = np.array(X), sorted(folder.glob("*/*.npy"))
     load = "`np.load`", lambda: deque(map(np.load, files), 0)
     yield Task("Read a suite of 64³", lambda: deque(cr.read_dataset(folder).X, 0), load)
-    transform = "`r2c`", lambda: [r2c(cube).shape for cube in cubes]
-    yield Task("Power spectrum", lambda: list(map(cr.cosmo.power_spectrum, cubes)), transform)
+    peer = "Pylians", partial(pylians_spectra, cubes)
+    yield Task("Power spectrum", lambda: list(map(cr.cosmo.power_spectrum, cubes)), peer)
     work = summariser(X)
     yield Task("Hybrid summaries, one core", alone(work), (FFTS, partial(ffts_of, alone(work))))
     cached = patch.dict(os.environ, CREDIBLY_CACHE=inputs.new_folder())(work)
@@ -125,8 +136,10 @@ def diagnostics(n: int) -> Tasks:
     draws = post.sample(1024, seed=0)[..., 0]
     stored, part = cr.Posterior.from_samples(draws, ["y"]), post.source(post.rows)
     mixture = part.means[..., 0], part.scales[..., 0], part.weights
+    arrays = part.weights, part.means, part.factors  # the peer, too, gets them ready-made
+    ready = replace(post, source=lambda rows: type(part)(*(array[rows] for array in arrays)))
     for title, each, *theirs in (
-        ("CRPS of DDR's mixtures", post, "crps_mixnorm", truth, *mixture),
+        ("CRPS of DDR's mixtures", ready, "crps_mixnorm", truth, *mixture),
         ("CRPS of 1,024 samples", stored, "crps_ensemble", truth, draws),
     ):
         peer = "scoringrules", partial(scoringrules, *theirs)
