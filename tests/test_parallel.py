@@ -192,7 +192,7 @@ def test_commands_on_a_cluster_equal_local_ones(scheduler, tmp_path, monkeypatch
     pd.testing.assert_frame_equal(pd.read_csv("here.csv"), pd.read_csv("there.csv"))
 
     run("fit s --target h --out net --encoder resnet18 --width 2 --epochs 1 --set baseline=false")
-    run("predict net s --out here.csv")
+    run("predict net s --out here.csv --device cpu")  # as workers do by default
     with monkeypatch.context() as patch:
         patch.setattr(
             "credibly.estimators.inputs.pick_device", lambda *a, **k: pytest.fail("local")

@@ -187,7 +187,7 @@ def test_a_model_file_has_a_version_and_no_pickle_class_or_device(resnet, maps, 
     with safe_open(tmp_path / "m", "numpy") as file:
         header = file.metadata()
         assert {file.get_tensor(name).dtype.kind for name in file.keys()} <= set("fi")  # noqa: SIM118
-    assert header["format"] == "1"
+    assert header["format"] == "2"
     assert not any(
         word in header["credibly"] for word in ("credibly.", "torch", "cpu", "Regressor")
     )

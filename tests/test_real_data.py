@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import credibly as cr
-from credibly.estimators.holdout import unseen
+from credibly.estimators.provenance import unseen
 
 
 def held_out(data):

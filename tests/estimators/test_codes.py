@@ -8,7 +8,8 @@ import credibly as cr
 from credibly.cli import main
 from credibly.data import read_table
 from credibly.estimators.columns import Column
-from credibly.estimators.holdout import read_for, unseen
+from credibly.estimators.provenance import unseen
+from credibly.estimators.rereading import read_for
 
 
 def quick():

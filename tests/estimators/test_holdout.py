@@ -6,7 +6,8 @@ import pytest
 
 import credibly as cr
 from credibly.data import Dataset
-from credibly.estimators.holdout import read_for, unseen
+from credibly.estimators.provenance import unseen
+from credibly.estimators.rereading import read_for
 from credibly.estimators.splits import Split
 
 MODEL = cr.NeuralRegressor(epochs=1, members=1, width=2, folds=0, random_state=3)

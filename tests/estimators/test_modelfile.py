@@ -52,7 +52,7 @@ def test_foreign_newer_and_absent_files(stored, tmp_path, monkeypatch):
     save_file({"w": np.zeros(2)}, tmp_path / "foreign")
     model = cr.load(stored)
     with monkeypatch.context() as patch:
-        patch.setattr(modelfile, "FORMAT", 2)
+        patch.setattr(modelfile, "FORMAT", 3)
         model.save(tmp_path / "newer")
     for name, cause in [
         ("foreign", "not a credibly file"),

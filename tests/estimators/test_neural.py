@@ -199,7 +199,8 @@ def test_bad_input_names_its_cause(options, change, cause):
 @parametrize_with_checks(
     [cr.NeuralRegressor(members=2, epochs=6, width=16, components=2, folds=0)],
     expected_failed_checks=lambda model: {
-        "check_sample_weight_equivalence_on_dense_data": "a randomised fit is tested statistically"
+        f"check_sample_weight_equivalence_on_{kind}_data": "random fits are tested statistically"
+        for kind in ("dense", "sparse")
     },
 )
 def test_scikit_learn_contract(estimator, check):

@@ -11,17 +11,21 @@ import numpy as np
 import pytest
 
 import credibly as cr
-from credibly.estimators.holdout import read_for
+from credibly.estimators.modelfile import FORMAT
+from credibly.estimators.rereading import read_for
 
-FOLDER = Path(__file__).parent / "stored" / "format-1"
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-MAKE = runpy.run_path(str(FOLDER.parent / "make.py"))
+STORED = Path(__file__).parent / "stored"
+EXPECTED = {
+    f"format-{n}": json.loads((STORED / f"format-{n}" / "expected.json").read_text())
+    for n in range(1, FORMAT + 1)
+}
+MAKE = runpy.run_path(str(STORED / "make.py"))
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_format_1(name):
-    model, expected = cr.load(FOLDER / f"{name}.credibly"), dict(EXPECTED[name])
-    table = FOLDER / f"{expected.pop('on')}.csv"
+@pytest.mark.parametrize(("folder", "name"), [(f, name) for f in EXPECTED for name in EXPECTED[f]])
+def test_a_stored_model_gives_its_answers(folder, name):
+    model, expected = cr.load(STORED / folder / f"{name}.credibly"), dict(EXPECTED[folder][name])
+    table = STORED / folder / f"{expected.pop('on')}.csv"
     if table.stem == "table":
         data = read_for(model, table, targets=True)
     else:

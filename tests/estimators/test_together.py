@@ -10,7 +10,9 @@ from scipy.ndimage import gaussian_filter
 import credibly as cr
 from credibly.data import Dataset, Fields
 from credibly.estimators.geometry import Convention
-from credibly.estimators.holdout import adapt_dataset, read_for, unseen
+from credibly.estimators.holdout import adapt_dataset
+from credibly.estimators.provenance import unseen
+from credibly.estimators.rereading import read_for
 
 QUICK = {"epochs": 1, "weights": "point", "folds": 0, "baseline": False, "random_state": 0}
 OURS = {"simulator_version": 1, "particles": 128, "steps": 3}

@@ -8,11 +8,9 @@ from sklearn.base import clone
 
 from credibly.data import Dataset
 from credibly.errors import InputError
-from credibly.estimators.provenance import hash_examples, make_record, unseen, were_learned
-from credibly.estimators.rereading import read_for, reading_choices
+from credibly.estimators.provenance import hash_examples, make_record, were_learned
+from credibly.estimators.rereading import reading_choices
 from credibly.estimators.splits import Split
-
-__all__ = ["adapt_dataset", "fit_dataset", "read_for", "unseen"]
 
 MOST_RELEARNED = 0.1
 """A few examples may equal learned ones by chance. More would make `adapt` overconfident."""

@@ -22,7 +22,8 @@ from credibly.ranks import PLACE
 if TYPE_CHECKING:
     from credibly.estimators.base import Regressor
 
-FORMAT = 1
+FORMAT = 2
+"""Of the files that are written. Each earlier format lacks only parts that have defaults."""
 KINDS = {
     "neural": "neural:NeuralRegressor",
     "ka": "ka:KARegressor",
@@ -133,10 +134,10 @@ def _read(path: PathLike, label: str) -> tuple[str, dict[str, np.ndarray]]:
             header = file.metadata() or {}
             if label not in header:
                 raise InputError(f"{path} is not a {label} file")
-            if header.get("format") != str(FORMAT):
+            if header.get("format") not in [str(known) for known in range(1, FORMAT + 1)]:
                 raise InputError(
                     f"{path} has format {header.get('format')!r:.20}, from credibly "
-                    f"{header.get('version')!r:.40}; this one reads format {FORMAT}, so upgrade it"
+                    f"{header.get('version')!r:.40}; this one reads up to {FORMAT}, so upgrade it"
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, TypeError, AttributeError):  # NumPy lacks some tensor types

@@ -14,6 +14,7 @@ from credibly.estimators.columns import select_columns
 from credibly.estimators.geometry import Geometry, is_fields
 from credibly.estimators.measuring import RECIPES, measure
 from credibly.estimators.recipes import spectrum_size
+from credibly.estimators.values import dense
 from credibly.posterior import Array
 
 
@@ -89,7 +90,7 @@ def _as_spectra(X: Any) -> Array:
     if is_fields(X):
         raise InputError("the model was fitted to power spectra, but X holds fields")
     try:
-        power = np.asarray(X, dtype=float)
+        power = np.asarray(dense(X), dtype=float)
     except ValueError as error:
         raise InputError(f"power spectra must be numbers: {error}") from None
     if power.ndim != 2 or not power.size:

@@ -4,6 +4,7 @@ Run it once for each new format: python tests/estimators/stored/make.py
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,8 +14,9 @@ from scipy.ndimage import gaussian_filter
 
 import credibly as cr
 from credibly.data import Dataset, Fields
-from credibly.estimators.holdout import adapt_dataset, unseen
+from credibly.estimators.holdout import adapt_dataset
 from credibly.estimators.modelfile import FORMAT
+from credibly.estimators.provenance import unseen
 from credibly.estimators.settings import ENCODERS
 from credibly.estimators.splits import Split
 
@@ -25,6 +27,7 @@ COUNT = 60
 
 def table(rng):
     X = pd.DataFrame({"x": rng.uniform(size=COUNT), "kind": rng.choice(["a", "b"], COUNT)})
+    X["postcode"] = rng.choice(["01067", "04109", "10115"], COUNT)
     y = pd.DataFrame({"y": 1 + X.x + (X.kind == "a") + rng.normal(0, 0.1, COUNT)})
     return Dataset(X.assign(x=X.x.mask(X.index % 9 == 0)), y, "table", np.arange(COUNT))
 
@@ -61,7 +64,7 @@ def cases():
     plain = {"bounds": BOUNDS, "baseline": False}
     unfitted = {
         "mean-variance": ("table", cr.MeanVarianceRegressor(bags=5, random_state=0)),
-        "ddr": ("table", cr.DDRRegressor(bags=5, depth=2, random_state=0)),
+        "ddr": ("table", cr.DDRRegressor(bags=10, depth=2, random_state=0)),
         "mlp": ("table", network(weights="flipout", members=2)),
         "flow": ("table", network(head="flow", draws=2)),
         "spectrum": ("spectra", network(weights="mnf", bounds=BOUNDS, kmax=0.9)),
@@ -70,6 +73,8 @@ def cases():
         "maps": ("maps", network(weights="point", head="gaussian", kmax=0.3, **plain)),
     }
     models = {name: (on, cr.fit_dataset(each, data[on])) for name, (on, each) in unfitted.items()}
+    resnet = models["resnet18"][1]  # too small to need this, but larger ones store it
+    resnet.targets_ = replace(resnet.targets_, scatter=0.5)
     models["adapted"] = "spectra", adapt_dataset(models["spectrum"][1], spectra(rng, gain=1.1))
     point = cr.KARegressor(bags=2, random_state=0).fit(data["table"].X, data["table"].y.y)
     return data, models | {"ka": ("table", point)}
