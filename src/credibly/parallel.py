@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import joblib
+import numpy as np
 
 from credibly.extras import needs
 from credibly.pools import blas_threads, limit_this_thread, openmp_threads, torch_threads
@@ -62,6 +63,14 @@ def allowance() -> Iterator[None]:
             stack.enter_context(blas_threads(most))
             stack.enter_context(openmp_threads(most))
         yield
+
+
+def recycle_memory() -> None:
+    """Have glibc keep one item's freed arrays for the next, which would else fault them in anew.
+
+    It keeps up to twice the largest block, below 32 MB, that it has freed.
+    """
+    np.empty(30 * 2**20, np.uint8)  # freed at once, and never touched
 
 
 def on_cluster() -> bool:
@@ -137,6 +146,7 @@ def _pool(function: Callable[[Any], Any], workers: int | None, total: int | None
         with remote_pool(client, partial(_work, function, 1)) as pool:
             yield pool
         return
+    recycle_memory()
     size = min(workers or cores(), total or sys.maxsize)
     share = max(1, cores() // size)
     work = partial(_work, function, share)

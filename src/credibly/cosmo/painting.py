@@ -6,9 +6,13 @@ stops growing at 2²⁴ particles.
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, void
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from credibly.cosmo.checks import whole
@@ -17,11 +21,12 @@ from credibly.data.fields import as_scheme
 from credibly.data.snapshot import Snapshot, open_snapshot
 from credibly.errors import InputError
 from credibly.files import PathLike
+from credibly.parallel import recycle_memory
 from credibly.progress import progress
 
 NODES = {"CIC": 2, "PCS": 4}
 """How many nodes along an axis share a particle."""
-_BATCH = 512  # particles
+_BATCH, _AHEAD = 512, 12  # particles
 
 
 def paint(
@@ -46,6 +51,7 @@ def paint(
     if not isinstance(snapshot, Snapshot):
         snapshot = open_snapshot(snapshot)
     counts = snapshot.counts([types] if isinstance(types, int) else types)
+    recycle_memory()
     mesh, done, reach = np.zeros((grid + nodes - 1,) * 3), 0, 0.0
     with progress("Painting") as report, ThreadPoolExecutor(1) as painter:
         job: Future[None] | None = None
@@ -94,6 +100,7 @@ def _spread(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes: 
     side, flat, coordinates = np.uint64(len(mesh)), mesh.reshape(-1), positions.reshape(-1)
     grid = float(len(mesh) - nodes + 1)
     first, past = np.empty(3 * _BATCH, np.int32), np.empty(3 * _BATCH)
+    corners = np.empty(_BATCH, np.uint64)
     for start in range(0, len(masses), _BATCH):
         batch, weights = coordinates[3 * start : 3 * (start + _BATCH)], masses[start:]
         for q in range(len(batch)):
@@ -101,13 +108,18 @@ def _spread(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes: 
             node = np.floor(x) - (nodes // 2 - 1)
             past[q] = x - np.floor(x)
             first[q] = np.int32(node - grid * np.floor((node + 0.5) * (1 / grid)))
-        for p in range(len(batch) // 3):
-            a, b, c = past[3 * p], past[3 * p + 1], past[3 * p + 2]
+        count = len(batch) // 3
+        for p in range(count):
             corner = (np.uint64(first[3 * p]) * side + np.uint64(first[3 * p + 1])) * side
-            corner += np.uint64(first[3 * p + 2])
+            corners[p] = corner + np.uint64(first[3 * p + 2])
+        for p in range(count):
+            a, b, c = past[3 * p], past[3 * p + 1], past[3 * p + 2]
+            corner, later = corners[p], corners[min(p + _AHEAD, count - 1)]
             for i in range(nodes):
                 for j in range(nodes):
-                    row = corner + (np.uint64(i) * side + np.uint64(j)) * side
+                    step = (np.uint64(i) * side + np.uint64(j)) * side
+                    _prefetch(flat, later + step)
+                    row = corner + step
                     mass = weights[p] * _share(a, i, nodes) * _share(b, j, nodes)
                     for k in range(nodes):
                         flat[row + np.uint64(k)] += mass * _share(c, k, nodes)
@@ -120,3 +132,17 @@ def _share(past: float, node: int, nodes: int) -> float:
     if nodes == 2:
         return 1 - s
     return (4 - 6 * s**2 + 3 * s**3) * (1 / 6) if 0 < node < 3 else (1 - s) ** 3 * (1 / 6)
+
+
+@intrinsic
+def _prefetch(_: Any, values: Any, index: Any) -> Any:
+    """Start to bring values[index] into the cache, to be written."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> None:
+        data = context.make_array(values)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(call, [address, *map(cgutils.int32_t, (1, 3, 1))])
+
+    return void(values, index), emit

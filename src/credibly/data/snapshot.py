@@ -155,14 +155,13 @@ def _siblings(part: Part) -> list[Path]:
 
 
 def _checked(part: Part, kind: int, chunk: Chunk) -> Particles:
-    with np.errstate(all="ignore"):
-        positions = np.divide(chunk[0], part.box, dtype=np.float64, order="C")
-        masses = np.full(len(positions), chunk[1], np.float64)
-    name = f"{part.path} has a particle of type {kind}"
-    if not (positions.min() >= -FARTHEST and positions.max() <= FARTHEST):
-        worst = chunk[0].flat[np.abs(positions).argmax()]
+    positions, masses = chunk
+    name, limit = f"{part.path} has a particle of type {kind}", FARTHEST * part.box
+    if not (float(positions.min()) >= -limit and float(positions.max()) <= limit):
+        worst = positions.flat[np.abs(positions).argmax()]
         raise InputError(f"{name} at {worst:g}, far outside its box of {part.box:g}")
-    if not (masses.min() >= 0 and masses.max() < 1e100):
-        worst = masses.min() if masses.min() < 0 else masses.max()
-        raise InputError(f"{name} with the mass {worst:g}")
-    return positions, masses
+    least, most = float(np.min(masses)), float(np.max(masses))
+    if not (least >= 0 and most < 1e100):
+        raise InputError(f"{name} with the mass {least if least < 0 else most:g}")
+    scaled = np.divide(positions, part.box, dtype=np.float64, order="C")
+    return scaled, np.full(len(scaled), masses, np.float64)

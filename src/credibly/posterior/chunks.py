@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-import numpy as np
-
 from credibly.errors import InputError
-from credibly.parallel import threaded
+from credibly.parallel import recycle_memory, threaded
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,9 +13,6 @@ CHUNK = 2**20
 """About how many numbers describe the rows of one chunk."""
 FEWEST_THREADED, MOST_THREADS = 3, 8
 """Threads pay from this many chunks. Each holds a chunk, so their number bounds the memory."""
-RECYCLED = 30 * 2**20
-"""Bytes. glibc keeps free memory up to twice the largest block, below 32 MB, that it has freed. It
-would else hand each chunk's arrays back to the system, and fault them in again for the next."""
 
 
 def slices(rows: int, size: int) -> list[slice]:
@@ -26,7 +21,7 @@ def slices(rows: int, size: int) -> list[slice]:
         raise InputError("this posterior has no rows")
     length = max(1, CHUNK // size)
     if rows > length:
-        np.empty(RECYCLED, np.uint8)  # freed at once, and never touched
+        recycle_memory()
     return [slice(start, min(start + length, rows)) for start in range(0, rows, length)]
 
 
