@@ -21,7 +21,6 @@ from credibly.data.fields import as_scheme
 from credibly.data.snapshot import Snapshot, open_snapshot
 from credibly.errors import InputError
 from credibly.files import PathLike
-from credibly.parallel import recycle_memory
 from credibly.progress import progress
 
 NODES = {"CIC": 2, "PCS": 4}
@@ -51,7 +50,6 @@ def paint(
     if not isinstance(snapshot, Snapshot):
         snapshot = open_snapshot(snapshot)
     counts = snapshot.counts([types] if isinstance(types, int) else types)
-    recycle_memory()
     mesh, done, reach = np.zeros((grid + nodes - 1,) * 3), 0, 0.0
     with progress("Painting") as report, ThreadPoolExecutor(1) as painter:
         job: Future[None] | None = None
