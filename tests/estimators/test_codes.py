@@ -97,4 +97,5 @@ def test_predict_copies_the_identifier_of_the_fit(frame):
             main(f"predict m {data} --out p.csv".split())
         written = pd.read_csv("p.csv", dtype=str)
         assert list(written).index("y_mean") == len(copied)
-        assert written[copied].to_numpy().tolist() == frame[copied].to_numpy().tolist()
+        found, expected = (table[copied].fillna("").to_numpy() for table in (written, frame))
+        assert found.tolist() == expected.tolist()

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.ndimage import gaussian_filter
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import credibly as cr
 from credibly.cli import main
 from credibly.data import Fields
-from credibly.estimators import measuring
+from credibly.estimators import measuring, spectra
 from credibly.estimators.correction import Correction
 from credibly.estimators.geometry import Geometry
 from credibly.estimators.novelty import Detector
@@ -241,3 +243,20 @@ def test_summaries_are_measured_once_and_never_stale(tmp_path, monkeypatch):
     for path in (tmp_path / "cache").glob("*/*/*"):
         path.write_bytes(path.read_bytes()[:-8])
     np.testing.assert_array_equal(measure(), first)
+
+
+@pytest.mark.parametrize("columns", [2, 12, 40])
+def test_a_ridge_with_many_columns_is_judged_on_rows_left_out(columns):
+    x, y = (np.random.default_rng(k).normal(size=(20, k)) for k in (columns, 1))
+    x, y, ridge = x - x.mean(axis=0), y - y.mean(), Ridge(0.1)
+    changes = cross_val_predict(ridge, x, y, cv=LeaveOneOut()) - ridge.fit(x, y).predict(x)
+    found = spectra._left_out(x, y, np.array([0.1]))[:, 0]
+    np.testing.assert_allclose(found, changes.ravel() * (columns > 2), atol=1e-9)
+
+
+def test_fewer_fields_than_summaries_give_honest_error_bars():
+    fields, y = lognormal(190, 3, grid=24)
+    model = cr.NeuralRegressor(bounds=BOUNDS, **QUICK).fit(fields[:40], y[:40])
+    post = model.predict_posterior(fields[40:])
+    assert covers(post, y[40:], 0.95).min() > 0.8
+    assert post.log_prob(y[40:]).mean() > 3  # the prior has 1.2

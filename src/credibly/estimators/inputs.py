@@ -90,8 +90,10 @@ class Inputs:
         """These inputs, with a coding that has seen the targets of no other rows."""
         if not isinstance(self.coder, SummaryCoder) or self.measured is None:
             return self
-        coder = self.coder.fitted(self.measured[rows], y[rows])
-        return replace(self, coder=coder, features=coder.compress(self.measured))
+        coder, unflattered = self.coder.fitted(self.measured[rows], y[rows])
+        features = coder.compress(self.measured)
+        features[rows] += unflattered
+        return replace(self, coder=coder, features=features)
 
     @cached_property
     def summaries(self) -> Array:

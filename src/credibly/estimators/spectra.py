@@ -17,6 +17,8 @@ from credibly.estimators.recipes import spectrum_size
 from credibly.estimators.values import dense
 from credibly.posterior import Array
 
+MOST_LEVERAGE = 1 / 3
+
 
 @dataclass(frozen=True)
 class SummaryCoder:
@@ -67,12 +69,16 @@ class SummaryCoder:
             )
         return merged(np.log(power[:, self.kept]))
 
-    def fitted(self, summaries: Array, y: Array) -> "SummaryCoder":
-        """This coder, with the compression that suits these summaries and their targets."""
+    def fitted(self, summaries: Array, y: Array) -> tuple["SummaryCoder", Array]:
+        """This coder, with the compression that suits these summaries and their targets.
+
+        Also what to add to their own features, so that those flatter it no more than new ones do.
+        """
         centre, count = summaries.mean(axis=0), RECIPES[self.recipe].principal
         bins = spectrum_size(self.geometry) if self.geometry else len(centre)
         count += 2 * (len(self.geometry.conventions) - 1) if self.geometry else 0
-        return replace(self, centre=centre, projection=_compression(summaries, y, bins, count))
+        projection, unflattered = _compression(summaries, y, bins, count)
+        return replace(self, centre=centre, projection=projection), unflattered
 
     def compress(self, summaries: Array) -> Array:
         return (summaries - self.centre) @ self.projection
@@ -98,13 +104,13 @@ def _as_spectra(X: Any) -> Array:
     return power
 
 
-def _compression(x: Array, y: Array, bins: int, count: int) -> Array:
+def _compression(x: Array, y: Array, bins: int, count: int) -> tuple[Array, Array]:
     """A projection (p, q) of x (n, p), once centred, onto uncorrelated features of unit variance.
 
     They span two sets of directions. One is the `count` combinations of the leading `bins` columns,
     a spectrum, that vary most against their noise: they also tell of parameters that are no
     targets. The other is the best linear predictions of the targets from the remaining columns, or
-    from the spectrum if there are none.
+    from the spectrum if there are none. The second result is `_left_out`, in those features.
     """
     spread = np.where(x.std(axis=0) > 1e-7, x.std(axis=0), np.inf)  # less is float32's rounding
     x = (x - x.mean(axis=0)) / spread
@@ -122,4 +128,20 @@ def _compression(x: Array, y: Array, bins: int, count: int) -> Array:
     kept = sizes > 1e-9 * sizes[0]
     if not kept.any():
         raise InputError("the inputs are all the same, so they say nothing about the targets")
-    return directions @ axes[kept].T * (np.sqrt(len(x)) / sizes[kept]) / spread[:, None]
+    whiten = np.sqrt(len(x)) / sizes[kept]
+    changes = _left_out(x[:, rest], scale(y), np.atleast_1d(ridge.alpha_))
+    projection = directions @ axes[kept].T * whiten / spread[:, None]
+    return projection, changes @ axes[kept, : y.shape[1]].T * whiten
+
+
+def _left_out(x: Array, y: Array, alphas: Array) -> Array:
+    """How each row's ridge predictions (n, d) change if it is left out; x and y are centred.
+
+    With about as many columns as rows the ridge reproduces its targets, and a network would learn
+    to trust it without limit. Below `MOST_LEVERAGE` recalibration copes, and there is no change.
+    """
+    u, sizes, _ = np.linalg.svd(x, full_matrices=False)
+    shares = sizes[:, None] ** 2 / (sizes[:, None] ** 2 + alphas)
+    leverage, residuals = 1 / len(x) + u**2 @ shares, y - u @ (shares * (u.T @ y))
+    changes = -residuals * leverage / np.maximum(1 - leverage, 1e-12)
+    return changes * (leverage.mean(axis=0) > MOST_LEVERAGE)
