@@ -6,13 +6,9 @@ stops growing at 2²⁴ particles.
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, void
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 
 from credibly.cosmo.checks import whole
@@ -21,6 +17,7 @@ from credibly.data.fields import as_scheme
 from credibly.data.snapshot import Snapshot, open_snapshot
 from credibly.errors import InputError
 from credibly.files import PathLike
+from credibly.prefetch import prefetch
 from credibly.progress import progress
 
 NODES = {"CIC": 2, "PCS": 4}
@@ -116,7 +113,7 @@ def _spread(mesh: np.ndarray, positions: np.ndarray, masses: np.ndarray, nodes: 
             for i in range(nodes):
                 for j in range(nodes):
                     step = (np.uint64(i) * side + np.uint64(j)) * side
-                    _prefetch(flat, later + step)
+                    prefetch(flat, (later + step,))
                     row = corner + step
                     mass = weights[p] * _share(a, i, nodes) * _share(b, j, nodes)
                     for k in range(nodes):
@@ -130,17 +127,3 @@ def _share(past: float, node: int, nodes: int) -> float:
     if nodes == 2:
         return 1 - s
     return (4 - 6 * s**2 + 3 * s**3) * (1 / 6) if 0 < node < 3 else (1 - s) ** 3 * (1 / 6)
-
-
-@intrinsic
-def _prefetch(_: Any, values: Any, index: Any) -> Any:
-    """Start to bring values[index] into the cache, to be written."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> None:
-        data = context.make_array(values)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(call, [address, *map(cgutils.int32_t, (1, 3, 1))])
-
-    return void(values, index), emit

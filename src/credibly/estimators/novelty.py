@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from credibly.estimators.columns import TableCoder
-from credibly.estimators.examples import Examples, Rows
+from credibly.estimators.examples import Rows
+from credibly.estimators.partition import folds
 from credibly.posterior import Array
 
 Shape = TypeVar("Shape")
@@ -60,13 +61,13 @@ def limits(
     share `false_alarms[j]` of new examples. Few examples cannot place each limit, so all are
     scaled to keep the total share.
     """
-    examples, rng = Examples(np.empty((count, 0)), np.ones(count), groups), np.random.default_rng(0)
-    parts = examples.parts(np.arange(count), min(FOLDS, count), rng)
+    rng = np.random.default_rng(0)
+    parts = folds(np.arange(count), min(FOLDS, count), rng, groups)
     parts = parts if groups is None else [rng.permutation(part) for part in parts]
-    folds = [part[: MOST_ROWS // FOLDS] for part in parts]
-    chosen = np.concatenate(folds)
+    capped = [part[: MOST_ROWS // FOLDS] for part in parts]
+    chosen = np.concatenate(capped)
     chosen = chosen if groups is None else rng.permutation(chosen)
-    unseen = np.hstack([measure(fit(chosen[~np.isin(chosen, held)]), held) for held in folds])
+    unseen = np.hstack([measure(fit(chosen[~np.isin(chosen, held)]), held) for held in capped])
 
     def limit(values: Array, share: float, spare: int = 0) -> float:
         rank = min(math.ceil((len(values) + 1) * (1 - share)), len(values) - spare)

@@ -30,7 +30,6 @@ PRIOR_MEAN = np.array([0.0, 0.0, -1.5, -1.5, 0.0, 0.0, -3.0, -5.0, -8.0])
 PRIOR_WIDTH = np.array([0.5, 0.5, 1.5, 1.5, 0.5, 0.5, 1.0, 1.0, 1.0])
 D, D_MEAN, D_WIDTH = len(PRIOR_MEAN), 0.0, 0.7
 """The place of log d, which follows those numbers if there is one, and its prior."""
-"""Threads slow down sums this small, and would make their rounding depend on the machine."""
 
 
 class Kernels(NamedTuple):
@@ -136,6 +135,7 @@ class Smoothing:
 
         limits = np.stack([mean - 6, mean + 6], axis=1)
         options = {"maxiter": 40, "ftol": 1e-5}
+        # Threads slow down sums this small, and would make their rounding depend on the machine.
         with blas_threads(1):
             found = minimize(objective, mean, jac=True, bounds=limits, options=options)
         found.x[:4] += np.log1p(OPTIMISM / count) / 2

@@ -19,13 +19,13 @@ from credibly.ka.lanes import (
     least,
     load,
     most,
-    prefetch,
     scatter,
     spread,
     store,
     total,
     whole,
 )
+from credibly.prefetch import prefetch
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -49,8 +49,8 @@ def _fetch(cells: Indices, shares: Floats, rows: Any, j: int) -> Any:
     """Prefetch a later record, and return its row. Else a large table's every step would wait."""
     i, last = rows[min(j + AHEAD, len(rows) - 1)], cells.shape[1] - 1
     for column in (0, last):
-        prefetch(cells, i, column)
-        prefetch(shares, i, column)
+        prefetch(cells, (i, column))
+        prefetch(shares, (i, column))
     return i
 
 
@@ -194,7 +194,7 @@ def train(
         for j in range(count):
             state = _deal(rows, weights, j, state)
         for j in range(count):
-            prefetch(y, _fetch(cells, shares, rows, j), 0)
+            prefetch(y, (_fetch(cells, shares, rows, j), 0))
             i = rows[j]
             value, norm = _measure(inner, outer, cells, shares, i, pace, scratch)
             residual = _residual(np.float32(y[i, 0]), value, loss)

@@ -102,20 +102,6 @@ def store(typing: Any, table: Any, row: Any, column: Any, values: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, table: Any, row: Any, column: Any) -> Any:
-    """Start to bring table[row, column], of any type, into the cache."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, *args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, INTEGER, INTEGER, INTEGER])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        reading, every_level, data = map(INTEGER, (0, 3, 1))
-        builder.call(hint, [address, reading, every_level, data])
-
-    return types.void(table, types.intp, types.intp), emit
-
-
-@intrinsic
 def gather(typing: Any, table: Any, row: Any, columns: Any) -> Any:
     """table[row + lane, columns[lane]] for each lane, and the values to the right of those."""
 

@@ -29,7 +29,7 @@ from credibly.posterior.reweighted import POOL, Reweighting, narrowed
 from credibly.posterior.samples import ORDER, Samples, checked
 from credibly.posterior.scaled import Scaled, shrunk
 from credibly.posterior.sobol import POINTS
-from credibly.posterior.support import Bounds, Support
+from credibly.posterior.support import Bounds, Support, limits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -329,9 +329,8 @@ class Posterior:
         if name is None and len(self.names) > 1:
             raise InputError(f"name one of the targets {', '.join(self.names)}")
         marginal = self if name is None else self.select(name)
-        low, high = self.bounds.get(marginal.names[0], (None, None))
-        ends = -np.inf if low is None else low, np.inf if high is None else high
-        parts = marginal.map_chunks(lambda _, part: read(part, ends), EDGES)
+        (low,), (high,) = limits(marginal.names, marginal.bounds)
+        parts = marginal.map_chunks(lambda _, part: read(part, (low, high)), EDGES)
         return [row for part in parts for row in part]
 
     def _at(self, y: Any, function: Callable[[Distribution, Array], Array]) -> Array:
