@@ -31,6 +31,10 @@ Device = Annotated[
 Scheduler = Annotated[
     str | None, Option(help="Run on the Dask scheduler at this address.", metavar="ADDRESS")
 ]
+Nuisances = Annotated[
+    list[str] | None,
+    Option(help="A nuisance's value or uniform range; repeat for more.", metavar="NAME=LOW[,HIGH]"),
+]
 
 
 def spread(command: Callable[..., None]) -> Callable[..., None]:
@@ -77,3 +81,17 @@ def numbers(values: Names, kind: Callable[[str], Number], rule: str) -> list[Num
         return [kind(item) for item in names(values)]
     except ValueError:
         raise InputError(f"{rule}, not {','.join(values or ())!r}") from None
+
+
+def prior(text: str) -> float | list[float]:
+    """A fixed value, or the two ends of a uniform prior."""
+    ends = numbers([text], float, "a nuisance is a number, or a range such as 0.1,0.5")
+    return ends[0] if len(ends) == 1 else ends
+
+
+def priors(values: Names) -> dict[str, float | list[float]]:
+    """Those of options like b=0.1,0.5, by name."""
+    for text in (text for text in values or () if "=" not in text):
+        raise InputError(f"a nuisance is given as NAME=VALUE or NAME=LOW,HIGH, not {text!r}")
+    pairs = (text.split("=", 1) for text in values or ())
+    return {name.strip(): prior(text) for name, text in pairs}

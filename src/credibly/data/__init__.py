@@ -1,6 +1,7 @@
-"""Readers: tables, suites of simulations, cubes, maps, spectra and snapshots."""
+"""Readers: tables, suites of simulations, cubes, maps, spectra, snapshots and catalogues."""
 
 from credibly.data.arrays.fields import Fields
+from credibly.data.catalogues import Catalogue, read_catalogue
 from credibly.data.dataset import Dataset
 from credibly.data.reading import read_dataset
 from credibly.data.snapshots.snapshot import Snapshot, open_snapshot
@@ -10,11 +11,13 @@ from credibly.data.suites.suite import Suite, read_suite
 from credibly.data.tables.table import read_table, write_table
 
 __all__ = [
+    "Catalogue",
     "Dataset",
     "Fields",
     "Snapshot",
     "Suite",
     "open_snapshot",
+    "read_catalogue",
     "read_dataset",
     "read_params",
     "read_suite",

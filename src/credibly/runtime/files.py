@@ -20,7 +20,9 @@ from typing import Literal
 from credibly.errors import InputError
 
 PathLike = str | os.PathLike[str]
-Kind = Literal["model", "checkpoint", "table", "cube", "array", "file of arrays"]
+Kind = Literal[
+    "model", "checkpoint", "table", "cube", "array", "file of multipoles", "file of arrays"
+]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET_SUFFIXES)
@@ -35,6 +37,7 @@ SIGNATURES: dict[Kind, bytes] = {
     "checkpoint": rb'.{8}\{.*?"__metadata__".{,999}?"credibly checkpoint"\s*:',
     "cube": NPY_MAGIC + rb".{,99}'shape': \((\d+), \1, \1\)",
     "array": NPY_MAGIC,
+    "file of multipoles": rb"# Multipoles in a periodic box|PK\x03\x04.{26}edges\.npy",
     "file of arrays": rb"\x89HDF|PK\x03\x04.{26}[^\0]+?\.npy",  # HDF5 or .npz
     "table": rb"PAR1|[^\n]*_mean,[^\n]*_std,",  # Parquet, or the header of our predictions
 }
@@ -53,6 +56,14 @@ def resolve(path: PathLike) -> Path:
     It need not exist, and nor need its folders.
     """
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's raises at "~x")
+
+
+def cache_folder(name: str) -> Path | None:
+    """A folder in CREDIBLY_CACHE, or else in the user's cache. An empty variable turns it off."""
+    from platformdirs import user_cache_path
+
+    chosen = os.environ.get("CREDIBLY_CACHE", user_cache_path("credibly"))
+    return Path(chosen).absolute() / name if chosen else None
 
 
 def check_output(output: PathLike, *inputs: PathLike | None, kind: Kind | None = None) -> None:

@@ -44,10 +44,10 @@ def power_spectrum(
     )
     box = facts.box or QUIJOTE_BOX
     if window == "own":
-        window = (facts.scheme or "cic").lower()
+        window = (facts.scheme or "cic")[:3].lower()
     if window not in WINDOW_ORDERS:
         raise InputError(f"unknown window {window!r}; choose from {list(WINDOW_ORDERS)}")
-    cube = _as_cube(delta)
+    cube = as_cube(delta)
     n, kept = len(cube), _reported_bins(len(cube), corners)
     power = mean_squares(ducc0.fft.r2c(cube), WINDOW_ORDERS[window])
     if not np.isfinite(power).all():
@@ -77,7 +77,7 @@ def mode_counts(grid: int, *, corners: bool = False) -> np.ndarray:
     return _bins(grid, 3)[1][_reported_bins(grid, corners)].astype(np.int64)
 
 
-def _as_cube(delta: ArrayLike) -> np.ndarray:
+def as_cube(delta: ArrayLike) -> np.ndarray:
     cube = as_array(delta)
     if cube.ndim not in (2, 3) or len(set(cube.shape)) > 1 or len(cube) < SMALLEST_GRID:
         raise InputError(

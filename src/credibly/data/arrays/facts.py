@@ -11,7 +11,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from credibly.errors import InputError
 from credibly.runtime.files import PathLike, writing
 
-SCHEMES = ("CIC", "PCS")
+SCHEMES = ("CIC", "PCS", "CIC interlaced", "PCS interlaced")
+AXES = ("x", "y", "z")
 
 TOLERANCE = 2e-4
 """Boxes, and values of 1 + z, are equal if they agree to this share. Codes take their output times
@@ -31,6 +32,7 @@ _MUST_AGREE = {
     "box": "a box of {} Mpc/h",
     "redshift": "the redshift {}",
     "scheme": "the painting scheme {}",
+    "line_of_sight": "the line of sight along axis {}",
 }
 """The facts on which two sources may not differ, as messages word them."""
 _TRAILER = b"\n#credibly "
@@ -43,9 +45,10 @@ class Facts:
     Attributes:
         box: The side, in Mpc/h.
         redshift: When the fields were taken.
-        scheme: How the particles were painted: "CIC" or "PCS".
+        scheme: How the particles were painted: one of `SCHEMES`.
         periodic: Whether opposite faces join.
         origin: Which simulator made the fields, and with which settings.
+        line_of_sight: The axis along which velocities have moved the particles, from 0.
     """
 
     box: float | None = None
@@ -53,6 +56,7 @@ class Facts:
     scheme: str | None = None
     periodic: bool | None = None
     origin: dict[str, Any] | None = None
+    line_of_sight: int | None = None
 
     def __post_init__(self) -> None:
         if self.box is not None and not 0 < self.box < math.inf:
@@ -62,6 +66,7 @@ class Facts:
         if self.periodic not in (None, True, False):
             raise InputError(f"periodic must be True, False or None, not {self.periodic!r}")
         plain: dict[str, Any] = {"scheme": as_scheme, "periodic": bool, "origin": dict}
+        plain["line_of_sight"] = as_axis
         for name, value in self.known.items():
             object.__setattr__(self, name, plain.get(name, float)(value))
 
@@ -72,8 +77,8 @@ class Facts:
     def with_options(self, options: Facts, name: str) -> Facts:
         """These facts of the data `name`, completed by the user's options.
 
-        A box, redshift or scheme that contradicts the data is refused. The user has the last word
-        on the other two.
+        A box, redshift, scheme or line of sight that contradicts the data is refused. The user has
+        the last word on the other two.
         """
         if fact := self._conflict(options):
             raise InputError(f"{name} has {self._phrase(fact)}, not {options._value(fact)}")
@@ -128,10 +133,21 @@ class Facts:
 
 
 def as_scheme(name: str) -> str:
-    """The painting scheme of this name, in capitals."""
-    if str(name).upper() not in SCHEMES:
-        raise InputError(f"the scheme must be CIC or PCS, not {name!r}")
-    return str(name).upper()
+    """The painting scheme of this name, in any case."""
+    for scheme in SCHEMES:
+        if str(name).upper() == scheme.upper():
+            return scheme
+    raise InputError(f"the scheme must be CIC or PCS, not {name!r}")
+
+
+def as_axis(axis: int | str, dimensions: int = 3) -> int:
+    """The number of a line of sight that is given as 0, 1 or 2, or as x, y or z."""
+    names = [*AXES, *"012"]
+    if str(axis).lower() not in names:
+        raise InputError(f"the line of sight must be x, y or z, or 0, 1 or 2, not {axis!r}")
+    if (number := names.index(str(axis).lower()) % 3) >= dimensions:
+        raise InputError("a map's line of sight must be one of its two axes: x or y, or 0 or 1")
+    return number
 
 
 def nominal_box(box: float) -> float:
@@ -147,7 +163,7 @@ def nominal_redshift(redshift: float) -> float:
 
 
 def _equal(fact: str, first: Any, second: Any) -> bool:
-    if fact == "scheme":
+    if fact in ("scheme", "line_of_sight"):
         return bool(first == second)
     offset = 1 if fact == "redshift" else 0
     return math.isclose(offset + first, offset + second, rel_tol=TOLERANCE)
@@ -169,10 +185,15 @@ def read_trailer(tail: bytes) -> Facts:
 
 # The NumPy functions whose results keep the facts, as long as the cubes stay whole.
 _JOINING = (np.stack, np.concatenate, np.vstack)
+_TURNING = (np.rot90, np.transpose, np.swapaxes, np.moveaxis)
 _MOVING = (
     *(np.copy, np.reshape, np.expand_dims, np.squeeze, np.broadcast_to, np.repeat),
-    *(np.roll, np.flip, np.rot90, np.transpose, np.swapaxes, np.moveaxis),
+    *(np.roll, np.flip, *_TURNING),
 )
+
+
+def _turned(facts: Iterable[Facts]) -> tuple[Facts, ...]:
+    return tuple(replace(each, line_of_sight=None) for each in facts)
 
 
 class Overdensity(np.ndarray):
@@ -181,6 +202,7 @@ class Overdensity(np.ndarray):
     The facts stay for as long as they must be true: through copies, casts, pickling, new leading
     axes, `np.stack`, periodic shifts, rotations, and the addition of a constant, as in 1 + δ.
     Other arithmetic gives a plain array. A cut-out, a slice or an overwritten cube has no facts.
+    A cube whose axes are swapped forgets its line of sight.
 
     Attributes:
         facts: The distinct facts of its cubes: one, unless unlike cubes were stacked; or none.
@@ -216,6 +238,18 @@ class Overdensity(np.ndarray):
         with writing(path, any_kind=any_kind) as draft, draft.open("wb") as file:
             np.save(file, np.asarray(self))
             file.write(_TRAILER + json.dumps(self._shared().known).encode() + b"\n")
+
+    def transpose(self, *axes: Any) -> Any:
+        turned = super().transpose(*axes)
+        turned.facts = _turned(turned.facts)
+        return turned
+
+    def swapaxes(self, first: Any, second: Any, /) -> Any:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    T = property(transpose)
 
     def _shared(self) -> Facts:
         return Facts.shared(("another" if i else "a cube", f) for i, f in enumerate(self.facts))
@@ -254,6 +288,8 @@ class Overdensity(np.ndarray):
         else:
             return np.asarray(result)
         facts = [each for source in sources for each in facts_of(source)]
+        if function in _TURNING:
+            facts = list(_turned(facts))
         whole = all(np.shape(source)[-3:] == result.shape[-3:] for source in sources)
         return Overdensity.of(result, *facts) if whole else np.asarray(result)
 
