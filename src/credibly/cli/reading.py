@@ -29,6 +29,10 @@ class Reading:
     periodic: Annotated[
         bool | None, Option("--periodic/--not-periodic", help="Whether a field's faces join.")
     ] = None
+    line_of_sight: Annotated[
+        str | None,
+        Option(help="The fields' axis of redshift space, if they do not tell: x, y or z."),
+    ] = None
     array: Annotated[
         str | None, Option(help="Which array of an .npz or HDF5; 'spectra', or a kind like Pk_cb.")
     ] = None

@@ -33,6 +33,7 @@ class Dataset:
     labels: pd.DataFrame | None = None  # a table's identifier columns, as text
     options: dict[str, Any] = field(default_factory=dict)  # those that `read_dataset` was given
     quantity: str | None = None  # what the files' names say was measured: "Pk_cb", or "Mgas, T"
+    nuisances: pd.DataFrame | None = None  # those with which each field was observed
 
     def __post_init__(self) -> None:
         if not len(self.X) == len(self.y) == len(self.ids):
@@ -40,7 +41,7 @@ class Dataset:
                 f"unequal lengths: {len(self.X)} inputs, {len(self.y)} rows of targets "
                 f"and {len(self.ids)} ids"
             )
-        for name in ("groups", "times", "labels"):
+        for name in ("groups", "times", "labels", "nuisances"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
                 raise InputError(f"unequal lengths: {len(self)} examples and {len(values)} {name}")
 
@@ -50,7 +51,7 @@ class Dataset:
     def subset(self, rows: Rows) -> Dataset:
         """The examples at these positions: a slice, integers or a mask."""
         rows = np.arange(len(self))[rows]
-        names = ("X", "y", "ids", "groups", "times", "labels")
+        names = ("X", "y", "ids", "groups", "times", "labels", "nuisances")
         return replace(self, **{name: _take(getattr(self, name), rows) for name in names})
 
     def fingerprints(self) -> Hashes:

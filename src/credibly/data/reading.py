@@ -7,10 +7,12 @@ from inspect import signature
 from pathlib import Path
 from typing import Any, Literal
 
+from credibly.data.arrays.facts import Facts, as_axis
 from credibly.data.arrays.fields import Fields
 from credibly.data.arrays.sources import ARRAY_SUFFIXES
 from credibly.data.dataset import Dataset
 from credibly.data.suites import camels
+from credibly.data.suites.draws import draws_dataset, holds_draws
 from credibly.data.suites.quijote import SPECTRUM_HINT, SPECTRUM_NAME
 from credibly.data.suites.simulations import Options, stack_dataset, suite_dataset
 from credibly.data.suites.suite import simulation_folders
@@ -20,7 +22,7 @@ from credibly.data.tables.table import Names, as_names
 from credibly.errors import InputError
 from credibly.runtime.files import PARQUET_SUFFIXES, PathLike
 
-SourceKind = Literal["table", "stack", "suite", "folder"]
+SourceKind = Literal["table", "stack", "suite", "draws", "folder"]
 
 _TABLE_OPTIONS = tuple(signature(read_records).parameters)[2:]
 
@@ -28,11 +30,13 @@ _TABLE_OPTIONS = tuple(signature(read_records).parameters)[2:]
 def source_kind(path: Path) -> SourceKind:
     """Which reader a path is for.
 
-    A "stack" is one file of fields or spectra, a "suite" has a folder for each simulation, and any
-    other "folder" should hold CAMELS' stacks.
+    A "stack" is one file of fields or spectra, a "suite" has a folder for each simulation,
+    "draws" are observed fields, and any other "folder" should hold CAMELS' stacks.
     """
     suffix = path.suffix.lower()
     if path.is_dir() and suffix not in PARQUET_SUFFIXES:
+        if holds_draws(path):
+            return "draws"
         return "suite" if simulation_folders(path) else "folder"
     return "stack" if suffix in ARRAY_SUFFIXES or SPECTRUM_NAME.search(path.name) else "table"
 
@@ -87,6 +91,7 @@ def read_simulations(
     scheme: str | None = None,
     box: float | None = None,
     periodic: bool | None = None,
+    line_of_sight: int | str | None = None,
     array: str | None = None,
     channels: Sequence[PathLike] | PathLike | None = None,
     dimensions: int | None = None,
@@ -104,6 +109,7 @@ def read_simulations(
         scheme: How they were painted: "CIC" or "PCS".
         box: The side in Mpc/h, where the data does not tell.
         periodic: Whether opposite faces of a field join. Those of suites and CAMELS do.
+        line_of_sight: The axis of redshift space, where the fields do not tell: x, y or z.
         array: The array of a .npz or HDF5 file; the field among CAMELS' files; "spectra" to prefer
             those to cubes, or their kind, such as "Pk_cb".
         channels: Further files or suites of the same simulations, to stack after the first.
@@ -114,10 +120,24 @@ def read_simulations(
         asked = {"grid": grid, "redshift": redshift, "dimensions": dimensions, "field": array}
         if chosen := camels.choose_file(path, **asked):
             path, kind, options = chosen, "stack", replace(options, array=None)
-    read = suite_dataset if kind in ("suite", "folder") else stack_dataset
-    data = read(path, targets, params, options)
+    readers = {"stack": stack_dataset, "table": stack_dataset, "draws": _draws_dataset}
+    data = readers.get(kind, suite_dataset)(path, targets, params, options)
+    if line_of_sight is not None:
+        if not isinstance(data.X, Fields):
+            raise InputError(f"the option 'line_of_sight' does not apply to the spectra in {path}")
+        given = Facts(line_of_sight=as_axis(line_of_sight, data.X.dimensions))
+        data.X.facts = data.X.facts.with_options(given, str(path))
     further = [channels] if isinstance(channels, str | os.PathLike) else channels
     return _with_channels(data, path, list(map(Path, further)), options) if further else data
+
+
+def _draws_dataset(
+    path: Path, targets: list[str], params: PathLike | None, options: Options
+) -> Dataset:
+    if params is not None:
+        raise InputError(f"the option 'params' does not apply to {path}, which lists its own")
+    given = Facts(options.box, options.redshift, options.scheme, options.periodic)
+    return draws_dataset(path, targets, given)
 
 
 def _with_channels(data: Dataset, first: Path, paths: list[Path], options: Options) -> Dataset:

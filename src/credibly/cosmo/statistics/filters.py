@@ -29,6 +29,13 @@ def gaussian(n: int, dimensions: int, radius: float) -> np.ndarray:
     return np.exp(squared_wavenumber(n, dimensions) * np.float32(-(radius**2) / 2))
 
 
+@lru_cache(maxsize=4)
+def squared_cosine(n: int, dimensions: int, axis: int) -> np.ndarray:
+    """μ² = k∥²/k², for a line of sight along this axis."""
+    k2 = squared_wavenumber(n, dimensions)
+    return wavenumbers(n, dimensions)[axis] ** 2 / np.where(k2 > 0, k2, np.float32(1))
+
+
 @singledispatch
 def to_modes(field: AnyArray) -> AnyArray:
     """The unnormalised real FFT."""

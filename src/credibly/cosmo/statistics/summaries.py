@@ -1,5 +1,6 @@
 """Summaries of a periodic field that no shift, rotation or reflection of its grid changes.
 
+With a line of sight, only those that keep it are symmetries.
 Saved models hold weights for exactly these numbers, so their definitions and constants are fixed.
 """
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from credibly.cosmo.statistics.arrays import AnyArray, namespace, on_device_of, on_host
-from credibly.cosmo.statistics.filters import gaussian, to_field, to_modes
+from credibly.cosmo.statistics.filters import gaussian, squared_cosine, to_field, to_modes
 from credibly.cosmo.statistics.reconstruction import reconstruct
 from credibly.cosmo.statistics.spectrum import mean_squares
 from credibly.runtime.compiled import compiled
@@ -26,14 +27,26 @@ _BLOCK = 1024
 """Cells that go through all the units while they are in the first-level cache."""
 
 
-def log_spectrum(modes: AnyArray, cut: float | None = None) -> np.ndarray:
+def log_spectrum(modes: AnyArray, cut: float | None = None, axis: int | None = None) -> np.ndarray:
     """log P of a real FFT, in the bins that lie wholly below `cut` fundamentals.
 
-    They go out to the grid's corner: aliased bins are no true P(k), but are informative.
+    They go out to the grid's corner: aliased bins are no true P(k), but are informative. With a
+    line of sight along `axis`, P is the monopole, and P₂/P₀ and P₄/P₀ follow it.
     """
-    power = mean_squares(modes, order=2)[1 : None if cut is None else int(cut)]
-    power = power / len(modes) ** (2 * modes.ndim)
-    return merge_fine_bins(np.log(power + 1e-12 * power.max() + _TINY))
+    bins = slice(1, None if cut is None else int(cut))
+
+    def binned(modes: AnyArray) -> np.ndarray:
+        return mean_squares(modes, order=2)[bins] / len(modes) ** (2 * modes.ndim)
+
+    power = binned(modes)
+    power = power + 1e-12 * power.max() + _TINY
+    if axis is None:
+        return merge_fine_bins(np.log(power))
+    mu2 = on_device_of(modes, squared_cosine, len(modes), modes.ndim, axis)
+    second, fourth = binned(modes * mu2**0.5) / power, binned(modes * mu2) / power
+    ratios = 5 / 2 * (3 * second - 1), 9 / 8 * (35 * fourth - 30 * second + 3)
+    # In a bin of one direction they are constant, but for float32's rounding.
+    return merge_fine_bins(np.array([np.log(power), *np.round(ratios, 4)])).ravel()
 
 
 def merge_fine_bins(logs: np.ndarray) -> np.ndarray:
@@ -48,20 +61,26 @@ def merge_fine_bins(logs: np.ndarray) -> np.ndarray:
 
 
 def summarise(
-    fields: AnyArray, logs: Sequence[AnyArray | None], cut: float | None = None
+    fields: AnyArray,
+    logs: Sequence[AnyArray | None],
+    cut: float | None = None,
+    axis: int | None = None,
+    observed: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The hybrid encoder's summaries of one example (C, N, N[, N]).
 
     Args:
         fields: The channels.
         logs: The logarithm of each channel that is a density; None for the others.
-        cut: See `log_spectrum`.
+        cut, axis: See `log_spectrum`.
+        observed: A mask of the cells over which features are pooled; by default all.
 
     Returns:
         The log spectra of the most linear form of each channel: a cube's reconstruction, a map's
         logarithm, or else the channel itself. And the rest: the channels' own log spectra, and the
         `pooled_features` of four forms of each: its logarithm if it has one, that high-passed, and
-        the channel smoothed by Gaussians of one and two cells.
+        the channel smoothed by Gaussians of one and two cells. A line of sight adds four more:
+        the parts μ² and μ⁴ of the two smoothed ones.
     """
     linear, raw, filtered = [], [], []
     for field, log in zip(fields, logs, strict=True):
@@ -69,13 +88,18 @@ def summarise(
         values, value_modes = (field, modes) if log is None else (log, to_modes(log))
         is_density_cube = log is not None and field.ndim == 3
         linear_modes = to_modes(reconstruct(value_modes)) if is_density_cube else value_modes
-        linear.append(log_spectrum(linear_modes, cut))
-        raw.append(log_spectrum(modes, cut))
+        linear.append(log_spectrum(linear_modes, cut, axis))
+        raw.append(log_spectrum(modes, cut, axis))
         narrow, wide = (
             on_device_of(field, gaussian, len(field), field.ndim, r) for r in (1.0, 2.0)
         )
         filtered += [values, to_field(value_modes * (1 - narrow))]
         filtered += [to_field(modes * narrow), to_field(modes * wide)]
+        if axis is not None:
+            mu2 = on_device_of(field, squared_cosine, len(field), field.ndim, axis)
+            filtered += [to_field(modes * (g * mu2**n)) for g in (narrow, wide) for n in (1, 2)]
+    if observed is not None:
+        filtered = [values[observed] for values in filtered]
     return np.concatenate(linear), np.concatenate([*raw, pooled_features(filtered)])
 
 

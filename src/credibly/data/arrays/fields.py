@@ -11,7 +11,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from credibly.data.arrays.facts import Facts
+from credibly.data.arrays.facts import Facts, as_axis
 from credibly.data.arrays.sources import (
     FileList,
     is_ambiguous,
@@ -69,12 +69,14 @@ class Fields:
         scheme: How the particles were painted: "CIC" or "PCS".
         periodic: True if opposite faces join, as those of a whole box do; False for cut-outs.
         origin: Which simulator made them, and with which settings.
-        facts: The last five as one record.
+        line_of_sight: The axis along which velocities have moved the particles, from 0.
+        facts: The last six as one record.
     """
 
     dtype = np.dtype(np.float32)
     box, redshift, scheme = _fact("box"), _fact("redshift"), _fact("scheme")
     periodic, origin = _fact("periodic"), _fact("origin")
+    line_of_sight = _fact("line_of_sight")
 
     def __init__(
         self,
@@ -87,13 +89,16 @@ class Fields:
         scheme: str | None = None,
         periodic: bool | None = None,
         origin: dict[str, Any] | None = None,
+        line_of_sight: int | None = None,
     ) -> None:
-        options = Facts(box, redshift, scheme, periodic, origin)
+        options = Facts(box, redshift, scheme, periodic, origin, line_of_sight)
         if dimensions not in (None, 2, 3):
             raise InputError(f"dimensions must be 2 or 3, not {dimensions!r}")
         stored = open_source(source, array, dimensions)
         self.facts = source_facts(stored).with_options(options, stored.name)
         self.dimensions, self.channels, self.grid = _layout(stored, dimensions)
+        if self.line_of_sight is not None:
+            as_axis(self.line_of_sight, self.dimensions)
         self._example: Shape = stored.shape[1:]
         self._check_size(stored.name, stored.shape[0])
         self._stacks = [stored.ready()]  # several only after `stack`, each with its channels
@@ -125,6 +130,8 @@ class Fields:
                 raise InputError(f"channels need one box, not {first.box:g} and {part.box:g}")
             first.box = first.box or part.box
             first.scheme = first.scheme if first.scheme == part.scheme else None
+        sights = [(part._stacks[0].name, Facts(line_of_sight=part.line_of_sight)) for part in parts]
+        first.line_of_sight = Facts.shared(sights).line_of_sight
         declared = [part.periodic for part in parts if part.periodic is not None]
         first.periodic = all(declared) if declared else None
         first.channels = sum(part.channels for part in parts)

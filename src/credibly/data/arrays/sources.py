@@ -126,7 +126,10 @@ def _in_memory(source: Any) -> InMemory:
         ) from error
     if np.ma.is_masked(source):
         place = np.unravel_index(source.mask.argmax(), source.shape)
-        raise InputError(f"X is masked at {list(map(int, place))}; fields need every cell's value")
+        raise InputError(
+            f"X is masked at {list(map(int, place))}; fields need every cell's value, "
+            "so fill a survey's mask with 0"
+        )
     if isinstance(source, list | tuple):
         named = [(f"cube {i} of X", _first_facts(example)) for i, example in enumerate(source)]
     else:  # unlike cubes in a stack (n, C, N, N, N) may be its channels, and the first counts

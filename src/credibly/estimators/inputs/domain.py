@@ -69,7 +69,8 @@ def _describe(origin: Origin) -> str:
 def _our_simulator(origin: Origin | None) -> str | None:
     if not origin or "particles" not in origin:
         return None
+    whose = f"the {origin['tracer']} of " if "tracer" in origin else ""
     return (
-        f"credibly's simulator (version {origin.get('simulator_version')}, "
+        f"{whose}credibly's simulator (version {origin.get('simulator_version')}, "
         f"{origin['particles']}³ particles, {origin.get('steps')} steps)"
     )

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.data import Fields
-from credibly.data.arrays.symmetries import symmetries_of
 from credibly.errors import InputError
 from credibly.estimators.inputs.base import OWN_ENCODER, Inputs
 from credibly.estimators.inputs.geometry import Geometry
@@ -51,7 +50,7 @@ class VoxelCoder(FieldsCoder, name="voxels"):
             np.empty((len(fields), 0)),
             spectra.summaries,
             origin=fields.origin,
-            symmetries=symmetries_of(fields[rows]) if options.get("augment", True) else None,
+            symmetries=geometry.symmetries(fields[rows]) if options.get("augment", True) else None,
             fingerprints=measured.fingerprints,
             spectra=spectra,
             fields=fields,

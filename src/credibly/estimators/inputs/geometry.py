@@ -1,6 +1,8 @@
 """What all the fields that a model sees must share, and their conversion to its convention."""
 
 import math
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,14 @@ from credibly.cosmo.statistics.spectrum import SMALLEST_GRID
 from credibly.data.arrays.facts import Facts
 from credibly.data.arrays.fields import FieldArray, Fields, check_dimensions
 from credibly.data.arrays.sources import open_source
+from credibly.data.arrays.symmetries import (
+    FEWEST_TO_SHOW,
+    Mask,
+    Symmetries,
+    judge_steps,
+    plane_steps,
+    symmetries_of,
+)
 from credibly.errors import InputError
 from credibly.estimators.examples import Rows
 
@@ -105,7 +115,11 @@ class Convention:
 
 @dataclass(frozen=True)
 class Geometry:
-    """The training fields' shape, and what was known of them. Scales beyond `kmax` are removed."""
+    """The training fields' shape, and what was known of them. Scales beyond `kmax` are removed.
+
+    The `line_of_sight` is the one that they declare or show. Cells outside the `mask` are given the
+    mean density in every input, whatever they held.
+    """
 
     grid: int
     dimensions: int
@@ -114,21 +128,23 @@ class Geometry:
     scheme: str | None = None
     redshift: float | None = None
     kmax: float | None = None
+    line_of_sight: int | None = None
+    mask: Mask | None = None
 
     def __post_init__(self) -> None:
         if self.dimensions not in (2, 3):
             raise ValueError("fields have 2 or 3 dimensions")
+        if self.mask and self.mask.observed.shape != (self.grid,) * self.dimensions:
+            raise ValueError("the mask is of another grid")
 
     @classmethod
     def of(cls, fields: Fields, rows: Rows, box: float | None, kmax: float | None) -> "Geometry":
         if fields.grid < SMALLEST_GRID:
             raise InputError(f"fields need a grid of at least {SMALLEST_GRID}, not {fields.grid}")
         facts = fields.facts.with_options(Facts(box), "X")
-        examples = map(fields.read, rows[:: math.ceil(len(rows) / LOOKED_AT)])
-        sizes = [[(x.min(), x.mean(dtype=float), x.std(dtype=float)) for x in e] for e in examples]
-        conventions = tuple(Convention.of(*each) for each in np.transpose(sizes, (1, 2, 0)))
+        conventions, axis, mask = _look_at(fields[rows[:: math.ceil(len(rows) / LOOKED_AT)]])
         known = facts.box, facts.scheme, facts.redshift
-        geometry = cls(fields.grid, fields.dimensions, conventions, *known, kmax)
+        geometry = cls(fields.grid, fields.dimensions, conventions, *known, kmax, axis, mask)
         if kmax and not geometry.box:
             raise InputError("kmax needs the side of the box in Mpc/h; give it as box")
         if kmax and geometry.cut and geometry.cut < FEWEST_MODES:
@@ -139,7 +155,11 @@ class Geometry:
 
     @property
     def facts(self) -> Facts:
-        return Facts(self.box, self.redshift, self.scheme)
+        return Facts(self.box, self.redshift, self.scheme, line_of_sight=self.line_of_sight)
+
+    def symmetries(self, fields: Fields) -> Symmetries:
+        """Those by which training may move these fields. A mask must stay where it is."""
+        return Symmetries(homogeneous=False) if self.mask else symmetries_of(fields)
 
     @property
     def cut(self) -> float | None:
@@ -182,6 +202,8 @@ class Geometry:
             if own != found:
                 raise InputError(f"the model needs {what.format(own)}, not {found}")
         self.facts.require(fields.facts)
+        if self.line_of_sight is None and fields.line_of_sight is not None:
+            raise InputError("X is in redshift space, but the model learned no line of sight")
         return fields
 
     def example(self) -> Fields | None:
@@ -200,8 +222,14 @@ class Geometry:
     def prepare(self, example: FieldArray, row: int) -> FieldArray:
         """An example (C, N, …), which this overwrites, in the model's convention and scales."""
         name = f"{'cube' if self.dimensions == 3 else 'map'} {row}"
+        if self.mask:
+            self.mask.check(example, name)
         for channel, (values, own) in enumerate(zip(example, self.conventions, strict=True)):
-            own.convert(values, f"channel {channel} of {name}" if len(example) > 1 else name)
+            seen = values[self.mask.observed] if self.mask else values
+            own.convert(seen, f"channel {channel} of {name}" if len(example) > 1 else name)
+            if self.mask:
+                values[:] = own.kind == "positive"
+                values[self.mask.observed] = seen
         return np.stack([low_pass(x, self.cut) for x in example]) if self.cut else example
 
     def logs(self, example: AnyArray) -> list[AnyArray | None]:
@@ -211,3 +239,27 @@ class Geometry:
         """Each channel as a convolutional network sees it: its logarithm, if it is a density."""
         pairs = zip(example, self.logs(example), strict=True)
         return [values if log is None else log for values, log in pairs]
+
+
+def _look_at(fields: Fields) -> tuple[tuple[Convention, ...], int | None, Mask | None]:
+    """The conventions, the line of sight and the mask of a few fields.
+
+    Each is read once, unless there is a mask, and none is kept.
+    """
+    sizes, steps, axis = [], [], fields.line_of_sight
+
+    def measured(observed: Any = ...) -> Iterator[FieldArray]:
+        for example in map(fields.read, range(len(fields))):
+            channels = example[:, observed]
+            sizes.append([(x.min(), x.mean(dtype=float), x.std(dtype=float)) for x in channels])
+            if axis is None:
+                steps.append(plane_steps(example))
+            yield example
+
+    if mask := Mask.of(measured()):  # its edges would pass for a direction
+        sizes.clear()
+        deque(measured(mask.observed), maxlen=0)
+    elif len(steps) >= FEWEST_TO_SHOW:
+        found = judge_steps(np.array(steps), fields)
+        axis = found.line_of_sight if found.homogeneous else None
+    return tuple(Convention.of(*each) for each in np.transpose(sizes, (1, 2, 0))), axis, mask

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from credibly.cosmo import statistics
 from credibly.cosmo.statistics.arrays import AnyArray
@@ -23,7 +21,7 @@ from credibly.estimators.inputs import geometry as conventions
 from credibly.estimators.inputs.geometry import Geometry
 from credibly.parallel import each, on_cluster
 from credibly.posterior import Array
-from credibly.runtime.files import writing
+from credibly.runtime.files import cache_folder, writing
 from credibly.runtime.resources import cores
 
 FEWEST_CACHED = 2**15
@@ -50,11 +48,14 @@ class Recipe:
 
 
 def _spectra(geometry: Geometry, example: AnyArray) -> Array:
-    return np.concatenate([log_spectrum(to_modes(x), geometry.cut) for x in example])
+    axis = geometry.line_of_sight
+    return np.concatenate([log_spectrum(to_modes(x), geometry.cut, axis) for x in example])
 
 
 def _hybrid(geometry: Geometry, example: AnyArray) -> Array:
-    return np.concatenate(summarise(example, geometry.logs(example), geometry.cut))
+    observed = geometry.mask.on_grid(example.shape[-1]) if geometry.mask else None
+    logs, axis = geometry.logs(example), geometry.line_of_sight
+    return np.concatenate(summarise(example, logs, geometry.cut, axis, observed))
 
 
 def _spectra_and_moments(geometry: Geometry, example: FieldArray) -> Array:
@@ -106,7 +107,7 @@ def measure(
 ) -> Measurements:
     """Read each of some fields that the geometry admits once. No device picks the quicker."""
     costly = np.prod(geometry.shape) * RECIPES[recipe].cost >= FEWEST_CACHED
-    folder = cache_folder() if costly and fields.on_disk else None
+    folder = cache_folder("summaries") if costly and fields.on_disk else None
     summarise = partial(_cached_summaries, geometry, recipe, folder, _gpu(geometry, recipe, device))
     work = partial(_read_once, fields, summarise, fingerprint)
     hashes, summaries = zip(*each(work, range(len(fields)), "Measuring fields"), strict=True)
@@ -119,12 +120,6 @@ def _read_once(
 ) -> tuple[np.uint64 | None, Array]:
     example = fields.read(row)
     return landmark(example) if fingerprint else None, summarise(example, row)
-
-
-def cache_folder() -> Path | None:
-    """CREDIBLY_CACHE, or else the user's cache. An empty CREDIBLY_CACHE turns it off."""
-    chosen = os.environ.get("CREDIBLY_CACHE", user_cache_path("credibly"))
-    return Path(chosen).absolute() / "summaries" if chosen else None
 
 
 def _gpu(geometry: Geometry, recipe: str, asked: str | None) -> str | None:

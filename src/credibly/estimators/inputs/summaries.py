@@ -30,6 +30,8 @@ COMBINATIONS = {"spectrum": 5, "hybrid": 7}
 """How many combinations of a spectrum's bins are kept: one for each of ΛCDM's five parameters, and
 two more after reconstruction. Each further channel adds `COMBINATIONS_A_CHANNEL`."""
 COMBINATIONS_A_CHANNEL = 2
+COMBINATIONS_OF_MULTIPOLES = 9
+"""Those that a line of sight adds, for the biases, motions and noise of galaxies."""
 MOST_POOLED = 200
 """About how many summaries a field has besides its spectra."""
 UNFITTED = Compression(np.empty(0), np.empty(0))
@@ -168,6 +170,7 @@ class SummaryCoder(FieldsCoder, name="summaries"):
 
     def refit(self, inputs: Inputs, y: Array, rows: Rows) -> Inputs:
         further = COMBINATIONS_A_CHANNEL * (len(self.geometry.conventions) - 1)
+        further += COMBINATIONS_OF_MULTIPOLES * (self.geometry.line_of_sight is not None)
         count = COMBINATIONS[self.recipe] + further
         return _compressed(self, inputs, y, rows, spectrum_size(self.geometry), count)
 
@@ -225,6 +228,8 @@ def _like_measured(X: Any, geometry: Geometry) -> Array:
     box = geometry.box if k is None else 2 * np.pi * modes[0] / as_floats(k, "k").flat[0]
     if len(geometry.conventions) > 1:
         raise InputError("the model learned the spectra of several channels, so give it the fields")
+    if geometry.line_of_sight is not None or geometry.mask:
+        raise InputError("the model learned a line of sight or a mask, so give it the fields")
     if not kept.sum() <= power.shape[1] <= len(modes) or not box:
         raise InputError(
             f"the model needs fields, or {kept.sum()} bins of their spectra on a grid of "
