@@ -23,7 +23,10 @@ MODELS = [cr.NeuralRegressor, cr.DDRRegressor]
 COUNTERPARTS = {
     "demo": [cosmo.simulate_suite],
     "simulate": [cosmo.simulate_suite],
+    "galaxies": [cosmo.simulate_galaxies],
+    "observe": [*READ, cosmo.observe],
     "paint": [cosmo.paint],
+    "multipoles": [cosmo.multipoles, cosmo.paint],
     "fit": [*READ, *MODELS, cr.fit_dataset],
     "predict": [*READ, cr.NeuralRegressor, cr.Posterior.to_frame],
     "evaluate": [*READ, cr.NeuralRegressor, cr.report_on, Scores.text],

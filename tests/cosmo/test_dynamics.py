@@ -70,7 +70,7 @@ def test_gravity_of_a_plane_wave():
 
 def test_first_order_displacement_has_the_linear_density_as_its_divergence():
     n, box, work = 16, 400.0, Workspace(16)
-    initial.first_order(work, FIDUCIAL, 7, box)
+    initial.first_order(work, FIDUCIAL, white_noise(7, work.n), box)
     m = np.fft.fftfreq(n, 1 / n)
     m = np.array(np.meshgrid(m, m, np.arange(9), indexing="ij"))
     psi = np.fft.rfftn(interior(work.field), axes=(1, 2, 3), norm="forward")
@@ -83,7 +83,7 @@ def test_first_order_displacement_has_the_linear_density_as_its_divergence():
 def test_expected_displacement_matches_the_realised_one():
     work, squares = Workspace(16), []
     for seed in range(1, 41):
-        initial.first_order(work, FIDUCIAL, seed, 1000.0)
+        initial.first_order(work, FIDUCIAL, white_noise(seed, work.n), 1000.0)
         squares.append(np.mean(interior(work.field) ** 2))
     expected = initial.rms_displacement(FIDUCIAL, 1000.0, 16)
     assert np.sqrt(np.mean(squares)) == pytest.approx(expected, rel=0.05)

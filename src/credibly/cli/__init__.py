@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from credibly.cli import adapt, compare, demo, evaluate, fit, paint, predict, simulate
+from credibly.cli import (
+    adapt,
+    compare,
+    demo,
+    evaluate,
+    fit,
+    galaxies,
+    multipoles,
+    observe,
+    paint,
+    predict,
+    simulate,
+)
 from credibly.errors import InputError, TrainingError
 
 app = typer.Typer(
@@ -21,7 +33,10 @@ app = typer.Typer(
 for command in (
     demo.demo,
     simulate.simulate,
+    galaxies.galaxies,
+    observe.observe,
     paint.paint,
+    multipoles.multipoles,
     fit.fit,
     predict.predict,
     evaluate.evaluate,

@@ -87,7 +87,9 @@ def simulate_suite(
     )
     n = None if n is None else whole("n", n, 1, LARGEST_SIZE)
     workers = cores() if workers is None else whole("workers", workers, 1)
-    cosmologies, origin = _design(folder, n, params, whole("seed", seed, 0))
+    if params is None:
+        n = n or len(_stored_cosmologies(folder))
+    cosmologies, origin = design(n, params, whole("seed", seed, 0))
     with cluster(scheduler):
         if not on_cluster():
             workers = min(workers, boxes_in_memory(settings))
@@ -102,13 +104,13 @@ def simulate_suite(
     return BoxCount(len(cosmologies), simulated)
 
 
-def _design(
-    folder: Path, n: int | None, params: Params | None, seed: int
+def design(
+    n: int | None, params: Params | None, seed: int
 ) -> tuple[list[Cosmology], dict[str, Any]]:
     """The cosmologies, and what the record says of where they came from."""
     if params is not None:
         return read_cosmologies(params, n), {"cosmologies": "a parameter list", "prior": None}
-    n = n or len(_stored_cosmologies(folder)) or DEFAULT_SIZE
+    n = n or DEFAULT_SIZE
     return latin_hypercube(n, seed), {
         "cosmologies": f"a Latin hypercube of {n} from seed {seed}",
         "prior": {name: list(bounds) for name, bounds in PRIOR.items()},

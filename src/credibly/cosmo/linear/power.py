@@ -9,6 +9,7 @@ crosses zero. `python -m credibly.cosmo.tabulate` makes the table.
 import threading
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -23,6 +24,8 @@ LN_OMEGA = np.log([[0.005, 0.065], [0.005, 0.4]])
 """The table's range, which holds Quijote's prior: rows ω_b and ω_c, columns low and high."""
 LN_KS = np.linspace(np.log(0.02), np.log(1500), 512)
 """The table's ln ks, from where T is 1 to far beyond the last wiggle."""
+EQUALITY = 0.073
+"""k_eq/ω_m in 1/Mpc: the mode that enters the horizon when matter equals radiation."""
 
 _CAMB_LOCK = threading.Lock()  # CAMB keeps global state
 
@@ -51,16 +54,28 @@ def transfer(cosmology: Cosmology, k: np.ndarray, *, table: bool = True) -> np.n
     """All matter's T(k) at z = 0, with T(0) = 1, for k > 0 in h/Mpc. `table=False` runs CAMB."""
     h = cosmology.h
     omega_b, omega_m = cosmology.Omega_b * h**2, cosmology.Omega_m * h**2
-    low, high = LN_OMEGA.T
-    x = 2 * (np.log([omega_b, omega_m - omega_b]) - low) / (high - low) - 1
-    if table and abs(x).max() <= 1:  # the table's range is [−1, 1]²
+    x = table_coordinates(omega_b, omega_m)
+    if table and abs(x).max() <= 1:
         shape = chebyshev.chebval2d(x[0], x[1], _coefficients())
     else:
         shape = camb_shape(omega_b, omega_m, h)
-    ln_ks = np.log(k * h * _sound_horizon(omega_b, omega_m))
+    ln_ks = np.log(k * h * sound_horizon(omega_b, omega_m))
     slope = (shape[-1] - shape[-16]) / (LN_KS[-1] - LN_KS[-16])  # T falls as ln k / k² at the end
     inside = CubicSpline(LN_KS, shape)(ln_ks.clip(LN_KS[0], LN_KS[-1]))
     return (inside + slope * (ln_ks - LN_KS[-1]).clip(0)) / _suppression(k * h, omega_m)
+
+
+def table_coordinates(omega_b: Any, omega_m: Any) -> np.ndarray:
+    """(2, …): ln ω_b and ln ω_c, scaled so that the table covers [−1, 1]²."""
+    low, high = LN_OMEGA.T
+    return (2 * (np.log([omega_b, omega_m - omega_b]).T - low) / (high - low) - 1).T
+
+
+def table_shapes(omega_b: np.ndarray, omega_m: np.ndarray) -> np.ndarray:
+    """F at `LN_KS` for many cosmologies within the table, as float32 (n, 512)."""
+    x, series = table_coordinates(omega_b, omega_m), _coefficients()
+    terms = chebyshev.chebvander2d(x[0], x[1], [size - 1 for size in series.shape[:2]])
+    return terms.astype(np.float32) @ series.reshape(-1, len(LN_KS)).astype(np.float32)
 
 
 @lru_cache(maxsize=64)
@@ -68,7 +83,7 @@ def camb_shape(omega_b: float, omega_m: float, h: float) -> np.ndarray:
     """F at `LN_KS`, from one run of CAMB."""
     import camb
 
-    k = np.exp(LN_KS) / _sound_horizon(omega_b, omega_m)
+    k = np.exp(LN_KS) / sound_horizon(omega_b, omega_m)
     try:
         with _CAMB_LOCK:
             settings = camb.set_params(
@@ -98,11 +113,11 @@ def _coefficients() -> np.ndarray:
     return np.load(TABLE_FILE).astype(float)
 
 
-def _sound_horizon(omega_b: float, omega_m: float) -> float:
+def sound_horizon(omega_b: Any, omega_m: Any) -> Any:
     """Eisenstein and Hu's fit, in Mpc. It only sets the scale of the table's k axis."""
     return 44.5 * np.log(9.83 / omega_m) / np.sqrt(1 + 10 * omega_b**0.75)
 
 
 def _suppression(k: np.ndarray, omega_m: float) -> np.ndarray:
-    """1 + k²/k_eq², with k in 1/Mpc. k_eq = 0.073 ω_m enters the horizon at equality."""
-    return 1 + (k / (0.073 * omega_m)) ** 2
+    """1 + k²/k_eq², with k in 1/Mpc."""
+    return 1 + (k / (EQUALITY * omega_m)) ** 2

@@ -6,23 +6,22 @@ by finite differences, which needs five transforms in all where spectral derivat
 """
 
 import numpy as np
-from ducc0.fft import c2r
 
 from credibly.cosmo.linear.cosmology import Cosmology
 from credibly.cosmo.linear.growth import Growth
-from credibly.cosmo.linear.phases import white_noise
 from credibly.cosmo.linear.power import linear_power
 from credibly.cosmo.nbody.mesh import BELOW, derivative, solve_poisson, strides, to_mesh
 from credibly.cosmo.nbody.workspace import Workspace
 from credibly.runtime.compiled import compiled
 
 
-def linear_field(cosmology: Cosmology, seed: int, box: float, n: int) -> np.ndarray:
-    """The linear δ today at the nodes, as float32 (n, n, n)."""
+def linear_modes(cosmology: Cosmology, noise: np.ndarray, box: float) -> np.ndarray:
+    """The linear field today, δ(q) = Σ modes e^{+ik·q}, from `white_noise` (n, n, n/2 + 1)."""
+    n = len(noise)
     rms = np.pad(_mode_rms(cosmology, box, n), 1).astype(np.float32)  # 0 at k = 0 and past Nyquist
     folded = np.minimum(np.arange(n), n - np.arange(n))
     shells = sum(k**2 for k in np.ix_(folded, folded, folded[: n // 2 + 1]))
-    return c2r(white_noise(seed, n) * rms.take(shells, mode="clip"), lastsize=n, forward=False)
+    return noise * rms.take(shells, mode="clip")
 
 
 def _mode_rms(cosmology: Cosmology, box: float, n: int) -> np.ndarray:
@@ -31,12 +30,11 @@ def _mode_rms(cosmology: Cosmology, box: float, n: int) -> np.ndarray:
     return np.sqrt(linear_power(cosmology, k) / box**3)
 
 
-def first_order(work: Workspace, cosmology: Cosmology, seed: int, box: float) -> None:
-    """Write ψ₁ = i k δ/k² to `work.field`."""
+def first_order(work: Workspace, cosmology: Cosmology, noise: np.ndarray, box: float) -> None:
+    """Write ψ₁ = i k δ/k² to `work.field`, from `white_noise`."""
     rms = _mode_rms(cosmology, box, work.n)
     amplitude = np.zeros(len(rms) + 1, np.float32)
     amplitude[1:] = rms / np.arange(1, len(amplitude)) * work.n / (2 * np.pi)
-    noise = white_noise(seed, work.n, work.team)
     for axis in range(3):
         work.team.split(_displacement_modes, work.n, noise, amplitude, axis, work.modes)
         to_mesh(work.modes, work.field[axis], work.team)

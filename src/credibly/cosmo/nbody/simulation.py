@@ -7,11 +7,12 @@ not depend on the number of threads, down to the last bit.
 from dataclasses import dataclass
 
 import numpy as np
+from ducc0.fft import c2r
 
 from credibly import parallel
 from credibly.cosmo.linear.cosmology import Cosmology
 from credibly.cosmo.linear.growth import Growth
-from credibly.cosmo.linear.phases import LARGEST_SEED
+from credibly.cosmo.linear.phases import LARGEST_SEED, white_noise
 from credibly.cosmo.nbody import initial
 from credibly.cosmo.nbody.cic import overdensity
 from credibly.cosmo.nbody.gravity import evolve
@@ -63,8 +64,12 @@ class MatterParticles:
 
     def linear_field(self) -> np.ndarray:
         """D δ(q) at the nodes q where the particles began, (n, n, n). It is drawn anew."""
-        box, n = self.settings.box, self.settings.particles
-        return self.growth * initial.linear_field(self.cosmology, self.seed, box, n)
+        return c2r(self.linear_modes(), lastsize=self.settings.particles, forward=False)
+
+    def linear_modes(self) -> np.ndarray:
+        """The modes (n, n, n/2 + 1) whose sum is `linear_field`."""
+        noise = white_noise(self.seed, self.settings.particles)
+        return self.growth * initial.linear_modes(self.cosmology, noise, self.settings.box)
 
     def _in_mpc_h(self, rows: np.ndarray) -> np.ndarray:
         return rows.swapaxes(1, 2).reshape(-1, 3) * (self.settings.box / self.settings.particles)
@@ -124,19 +129,32 @@ def simulate_cube(
 
 
 def simulate_particles(
-    cosmology: Cosmology, seed: int, settings: BoxSettings, team: Team = ALONE
+    cosmology: Cosmology, seed: int, settings: BoxSettings, team: Team = ALONE, offset: float = 0.0
 ) -> MatterParticles:
-    """Displace a lattice by 2LPT, and let gravity move it in steps that are equal in D."""
+    """The particles of the box that has Quijote's phases for this seed. See `run_gravity`."""
+    work, growth = Workspace(settings.particles, team), Growth(cosmology.Omega_m)
+    initial.first_order(work, cosmology, white_noise(seed, work.n, team), settings.box)
+    run_gravity(work, cosmology, settings, offset)
+    d, f = growth.at(settings.redshift), growth.rate(settings.redshift)
+    return MatterParticles(cosmology, seed, settings, work.x, work.v, d, f)
+
+
+def run_gravity(
+    work: Workspace, cosmology: Cosmology, settings: BoxSettings, offset: float = 0.0
+) -> None:
+    """From ψ₁ in `work.field`: displace a lattice by 2LPT, then take steps that are equal in D.
+
+    The lattice lies `offset` cells from the nodes of the force mesh, along every axis.
+    """
     growth = Growth(cosmology.Omega_m)
     end = growth.at(settings.redshift)
     displacement = initial.rms_displacement(cosmology, settings.box, settings.particles)
     start = min(START_DISPLACEMENT / displacement, LATEST_START * end)
     times = np.linspace(start, end, settings.steps + 1)
-
-    work = Workspace(settings.particles, team)
-    initial.first_order(work, cosmology, seed, settings.box)
     initial.second_order(work)
     initial.place(work, growth, start, drift=(times[1] - start) / 2)
+    if offset:
+        work.x += offset
     evolve(work, growth, times)
-    rate = growth.rate(settings.redshift)
-    return MatterParticles(cosmology, seed, settings, work.x, work.v, end, rate)
+    if offset:
+        work.x -= offset
