@@ -85,13 +85,13 @@ def test_thirds_find_errors_that_cancel_on_average(mixture):
 @pytest.mark.parametrize("law", [stats.norm(), stats.lognorm(1.5), stats.dweibull(6), stats.t(2)])
 def test_an_estimated_prior_has_the_true_entropy(law, repeats):
     truth = np.repeat(law.rvs(1000, random_state=0), repeats)
-    prior = marginal_prior(truth, None)
+    prior = marginal_prior(truth, None, np.zeros(len(truth), bool))
     assert prior.log_prob.mean() == pytest.approx(law.logpdf(truth).mean(), abs=0.04)
 
 
 def test_counts_get_their_frequencies_as_the_prior():
     truth = np.random.default_rng(0).binomial(3, 0.5, 2000).astype(float)
-    prior = marginal_prior(truth, (0, 3))
+    prior = marginal_prior(truth, (0, 3), np.ones(len(truth), bool))
     assert prior.log_prob == pytest.approx(stats.binom.logpmf(truth, 3, 0.5), abs=0.15)
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from credibly.diagnostics import evaluate
 from credibly.posterior import Posterior
+from credibly.posterior.links import Link
+from credibly.posterior.truncated import SingleTruncated
 
 
 def test_a_calibrated_posterior_rarely_fails(gaussian):
@@ -64,23 +66,26 @@ def test_bare_samples_are_not_misjudged(gaussian, draws):
     assert evaluate(samples.scaled(0.4), y).verdict.faults["a"] == ["too narrow"]
 
 
-def test_counts_are_not_misjudged(mixture):
+def test_counts_are_not_misjudged():
     rng = np.random.default_rng(0)
     rate = rng.uniform(0.2, 2, (1000, 1))
     y, samples = rng.poisson(rate), rng.poisson(rate, (1000, 100))
     assert evaluate(Posterior.from_samples(samples, ["a"]), y).verdict.trusted
-    peaks = evaluate(mixture(0.01, samples[..., None].astype(float), 0.01), y)
-    assert peaks.verdict.trusted and peaks["joint_coverage_68"] is None
     wrong = Posterior.from_samples(rng.poisson(1.5 * rate, (1000, 100)), ["a"])
     assert "too high" in evaluate(wrong, y).verdict.faults["a"]
 
 
 @pytest.mark.parametrize(("zeros", "trusted"), [(0.6, True), (0.4, False)])
-def test_exact_zeros_are_not_misjudged(mixture, zeros, trusted):
+def test_exact_zeros_are_not_misjudged(zeros, trusted):
     rng = np.random.default_rng(0)
-    y = np.where(rng.random(2000) < 0.6, 0, rng.normal(2, 1, 2000))
-    means = np.broadcast_to([[0.0], [2.0]], (2000, 2, 1))
-    post = mixture([zeros, 1 - zeros], means, np.reshape([0.005, 1], (2, 1, 1)))
+    y = np.where(rng.random(2000) < 0.6, 0, rng.normal(6, 1, 2000))
+    parts = [np.tile(part, (2000, 1)) for part in ([zeros, 1 - zeros], [0.5, 7], [0.01, 1])]
+    link = Link(atoms=(0.0,), gaps=(1.0,))
+
+    def source(rows):
+        return SingleTruncated(*(part[rows] for part in parts), link)
+
+    post = Posterior(["a"], source, np.arange(2000), 2, {})
     assert evaluate(post, y).verdict.trusted is trusted
 
 

@@ -21,7 +21,7 @@ from threadpoolctl import ThreadpoolController
 import credibly as cr
 from credibly.data.problems import PROBLEMS
 from credibly.estimators.bagging import base as bagged
-from credibly.estimators.bagging import ddr, smoothing
+from credibly.estimators.bagging import resorting, smoothing
 from credibly.ka.bags import Bag, Bagging
 
 KINDS = [cr.KARegressor, cr.MeanVarianceRegressor, cr.DDRRegressor]
@@ -76,7 +76,10 @@ def test_weights_that_are_text_are_refused():
 def test_a_few_stray_targets_do_not_spoil_ddr(member, stray):
     model = cr.DDRRegressor(member, bags=5, depth=2, random_state=0)
     new, spoilt = PROBLEMS["smooth"].data(500, seed=1), np.where(np.arange(300) < 2, stray, Y)
-    clean, found = (cr.neg_crps(model.fit(X, y), *new) for y in (Y, spoilt))
+    fits = (
+        model.fit(X, y).predict_posterior(new[0]).quantile([0.1, 0.5, 0.9]) for y in (Y, spoilt)
+    )
+    clean, found = (np.abs(each[..., 0] - new[1][:, None]).mean() for each in fits)
     assert found == pytest.approx(clean, rel=0.3)
 
 
@@ -175,7 +178,7 @@ def test_validation_rows_are_not_trained_on(kind):
             assert np.abs(X).max() < 3
             return super().fit(X, y)
 
-    far = X + 100 * (np.arange(300) < 30)[:, None]
+    far = X + 100 * (np.arange(300) < 3)[:, None]
     kind(Blind(), bags=5).fit(far, Y, validation=np.arange(30))
     with pytest.raises(AssertionError):
         kind(Blind(), bags=5).fit(far, Y, validation=np.arange(100, 130))
@@ -213,11 +216,11 @@ def holding(*held):
 
 def test_disagreement_is_among_the_bags_that_hold_a_row_out():
     values = [[1.0, 0.0, 7.0], [3.0, 3.0], [6.0]]
-    pooled = ddr._pooled(holding([0, 2, 3], [0, 2], [2]), [np.c_[part] for part in values])
+    pooled = resorting._pooled(holding([0, 2, 3], [0, 2], [2]), [np.c_[part] for part in values])
     assert pooled.quantiles[:, 0] == pytest.approx([2, 3, 7])
     assert pooled.disagreement[:, 0] == pytest.approx([2, 9, 5.5])
     assert pooled.surplus == pytest.approx((1 / 2 + 1 / 3 + 1) / 3 - 1 / 3)
-    assert ddr._pooled(holding([0], [1]), [np.ones((1, 1))] * 2).disagreement is None
+    assert resorting._pooled(holding([0], [1]), [np.ones((1, 1))] * 2).disagreement is None
 
 
 def test_the_widths_are_those_of_all_bags_though_few_judge_each_row():

@@ -122,8 +122,8 @@ def test_ddr_heaps_exact_zeros(bounds):
     X, y = problem.data(300, seed=1)
     model = cr.DDRRegressor(bounds=bounds, random_state=0).fit(*problem.data(4000, seed=0))
     post = model.predict_posterior(X)
-    heap = post.cdf(np.full(300, 0.01)) - post.cdf(np.full(300, -0.01))
-    assert np.abs(heap[:, 0] - (0.9 - 0.8 * X[:, 0])).mean() < 0.08
+    heap = post.cdf(0)
+    assert np.abs(heap[:, 0] - (0.9 - 0.8 * X[:, 0])).mean() < 0.03
     assert post.log_prob(y).min() > -15
 
 

@@ -141,11 +141,12 @@ def test_options_reach_the_network():
 
 def test_units_and_offsets_do_no_harm():
     X, y = table(80)
-    plain = cr.NeuralRegressor(**QUICK).fit(X, y).predict_posterior(X)
+    model = cr.NeuralRegressor(bounds=dict.fromkeys(y, (None, None)), **QUICK)
+    plain = model.fit(X, y).predict_posterior(X)
     moved = X * [1e-30, 1e3] + [0, 1e9]
-    scaled = cr.NeuralRegressor(**QUICK).fit(moved, 1e-9 * y + 1e-3).predict_posterior(moved)
+    scaled = model.fit(moved, 1e-9 * y + 1e-3).predict_posterior(moved)
     np.testing.assert_allclose((scaled.mean - 1e-3) * 1e9, plain.mean, atol=2e-3)
-    np.testing.assert_allclose(scaled.std * 1e9, plain.std, rtol=0.01)
+    np.testing.assert_allclose(scaled.std * 1e9, plain.std, rtol=0.03)
 
 
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):

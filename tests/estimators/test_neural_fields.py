@@ -11,6 +11,7 @@ import credibly as cr
 from credibly.data import Fields
 from credibly.estimators.inputs import Inputs
 from credibly.estimators.neural.settings import candidates
+from credibly.posterior.links import Link
 
 BOUNDS = {"amplitude": (0.1, 0.2)}
 
@@ -189,7 +190,9 @@ def test_a_frame_of_spectra_matches_by_name():
 )
 def test_a_wider_resnet_learns_more_slowly(options, rate):
     inputs = Inputs(SimpleNamespace(numeric=0), np.empty((1600, 0)))
-    (only,) = candidates({"encoder": "resnet18", **options}, inputs, 1400, 200)
+    (only,) = candidates(
+        {"encoder": "resnet18", **options}, inputs, None, np.zeros((1400, 1)), 200, [Link()]
+    )
     assert only.settings.recipe.learning_rate == pytest.approx(rate)
 
 

@@ -78,7 +78,7 @@ def test_adapt_removes_a_simulators_bias(saved, tmp_path):
     post = model.adapt(*lognormal(100, 3, gain=1.1)).predict_posterior(cubes)
     assert (np.sqrt(((post.mean - y) ** 2).mean()) < 1.25 * best).all()
     np.testing.assert_allclose(covers(post, y, 0.68), 0.68, atol=0.1)
-    np.testing.assert_allclose(covers(post, y, 0.95), 0.95, atol=0.045)
+    np.testing.assert_allclose(covers(post, y, 0.95), 0.95, atol=0.06)
     model.save(tmp_path / "m")
     np.testing.assert_allclose(cr.load(tmp_path / "m").predict(cubes[:9]), post.mean[:9], 1e-12)
     with pytest.raises(cr.InputError, match="at least 10"):

@@ -33,9 +33,8 @@ def test_a_pick_falls_in_the_component_that_a_search_finds(count):
     weights = RNG.dirichlet(np.full(count, 0.05), 2)
     edges = np.cumsum(weights, axis=1)[:, :-1]
     picks = np.concatenate([[0, 1], edges[0].clip(0, 1), np.arange(64) / 64, RNG.random(500)])[None]
-    means = np.tile(np.arange(count, dtype=float)[:, None], (2, 1, 1))
-    drawn = kernels.draw(weights, means, means[..., None].copy(), picks, 0 * picks[..., None])
-    np.testing.assert_array_equal(drawn[..., 0], [np.searchsorted(e, picks[0]) for e in edges])
+    found = kernels.pick(weights, picks)
+    np.testing.assert_array_equal(found, [np.searchsorted(e, picks[0]) for e in edges])
 
 
 def test_quantiles_invert_wild_mixtures():

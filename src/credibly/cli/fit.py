@@ -46,7 +46,7 @@ def fit_and_save(model: Any, examples: Any, out: Path, fitting: Fitting) -> Any:
     with fitting.running([model], out):
         model = fit_dataset(model, examples, fitting.test)
         model.save(out)
-    say(model.coder_.notes)
+    say([*model.coder_.notes, *getattr(model, "target_notes_", ())])
     say(f"Bounds of {name}: {pair}" for name, pair in (model.bounds or {}).items())
     say([f"Split: {model.provenance_.split}", f"Wrote {out}"])
     return model

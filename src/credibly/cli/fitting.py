@@ -80,6 +80,14 @@ class EstimatorOptions:
     bounds: Annotated[
         o.Names, Option(help="NAME=LOW:HIGH, separated by commas. An empty side is open.")
     ] = None
+    discrete: Annotated[
+        bool | None,
+        Option(
+            "--discrete/--continuous",
+            help="Whether repeated values are point masses.",
+            show_default="as the values show",
+        ),
+    ] = None
     preset: Annotated[str | None, Option(help="A paper's recipe: hortua or polar.")] = None
     encoder: Annotated[str | None, Option(help="auto, mlp, spectrum, resnet18 or hybrid.")] = None
     weights: Annotated[str | None, Option(help="mnf, flipout, mean-field or point.")] = None

@@ -53,13 +53,19 @@ class Reading:
 
 @dataclass(frozen=True)
 class Splitting:
-    """What keeps related rows of a table together."""
+    """What keeps related rows of a table together, and marks its censored ones."""
 
     group: Annotated[
         str | None, Option(help="Rows with one value in this column never straddle a split.")
     ] = None
     time: Annotated[
         str | None, Option(help="Test on the latest rows by this column, not on random ones.")
+    ] = None
+    censored: Annotated[
+        str | None,
+        Option(
+            help="The column that is 1 where the truth is at least the target; or COLUMN=VALUE."
+        ),
     ] = None
 
 

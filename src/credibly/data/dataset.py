@@ -34,6 +34,7 @@ class Dataset:
     options: dict[str, Any] = field(default_factory=dict)  # those that `read_dataset` was given
     quantity: str | None = None  # what the files' names say was measured: "Pk_cb", or "Mgas, T"
     nuisances: pd.DataFrame | None = None  # those with which each field was observed
+    censored: NDArray[np.float64] | None = None  # 1 where the truth is at least y; −1, at most
 
     def __post_init__(self) -> None:
         if not len(self.X) == len(self.y) == len(self.ids):
@@ -41,7 +42,7 @@ class Dataset:
                 f"unequal lengths: {len(self.X)} inputs, {len(self.y)} rows of targets "
                 f"and {len(self.ids)} ids"
             )
-        for name in ("groups", "times", "labels", "nuisances"):
+        for name in ("groups", "times", "labels", "nuisances", "censored"):
             if (values := getattr(self, name)) is not None and len(values) != len(self):
                 raise InputError(f"unequal lengths: {len(self)} examples and {len(values)} {name}")
 
@@ -51,7 +52,7 @@ class Dataset:
     def subset(self, rows: Rows) -> Dataset:
         """The examples at these positions: a slice, integers or a mask."""
         rows = np.arange(len(self))[rows]
-        names = ("X", "y", "ids", "groups", "times", "labels", "nuisances")
+        names = ("X", "y", "ids", "groups", "times", "labels", "nuisances", "censored")
         return replace(self, **{name: _take(getattr(self, name), rows) for name in names})
 
     def fingerprints(self) -> Hashes:

@@ -69,20 +69,17 @@ class Findings(NamedTuple):
 
 
 class Third(NamedTuple):
-    """The rows whose posterior mean lies between `start` and `stop`, and their PIT."""
+    """The rows whose posterior mean lies between `start` and `stop`, with their PIT and reach."""
 
     name: str
     start: float
     stop: float
     pit: Array
+    reach: Array
     groups: Groups
 
-    @property
-    def rank(self) -> Array:
-        return np.abs(2 * self.pit - 1)
-
     def coverage(self, level: float) -> Estimate:
-        return share_below(self.rank, level, self.groups)
+        return share_below(self.reach, level, self.groups)
 
     def to_dict(self) -> dict[str, Any]:
         held = {f"coverage_{percent}": self.coverage(percent / 100) for percent in (68, 95)}
@@ -104,7 +101,7 @@ def thirds(t: Marginal) -> list[Third]:
     for i, name in enumerate(("low", "middle", "high")):
         if (rows := index == i).any():
             groups = None if t.groups is None else t.groups[rows]
-            found.append(Third(name, edges[i], edges[i + 1], t.pit[rows], groups))
+            found.append(Third(name, edges[i], edges[i + 1], t.pit[rows], t.reach[rows], groups))
     return found
 
 
@@ -258,7 +255,7 @@ def _bias_test(t: Marginal, allow_rare_values: bool = True) -> Test:
     """
     errors = t.truth - t.mean
     bias = mean_of(errors, t.groups)
-    if not bias.error:
+    if not bias.error or t.is_censored:
         return Test("bias", 0.0, 1.0)
     predicted = math.sqrt(t.variance.mean() * design_effect(errors, t.groups) / len(errors))
     error = max(bias.error, predicted) if allow_rare_values else bias.error

@@ -18,8 +18,7 @@ from credibly.errors import InputError, UnavailableError
 from credibly.posterior import Array, Distribution, Moments, Posterior
 from credibly.posterior.distribution import sobol_noise
 from credibly.posterior.samples import Samples
-from credibly.posterior.ties import Ties
-from credibly.runtime.arrays import as_floats, as_pandas, group_codes
+from credibly.runtime.arrays import as_floats, as_pandas, censored_sides, group_codes, paired
 
 Fields = dict[str, Any]
 """Arrays of some rows, under their names in `Marginal` or `Joint`."""
@@ -42,10 +41,14 @@ class Marginal:
         aleatoric, epistemic: the parts of `variance`.
         pit: the posterior mass below the truth, randomised over ties.
         tied_mass: the posterior mass that ties with the truth.
+        reach: the least level whose equal-tailed interval holds the truth. Without ties it is
+            `rank`.
+        is_mass: whether `log_prob` is that of a point mass.
         crps, pinball: the two scoring rules, in the target's units.
         width_68, width_95: the lengths of the equal-tailed intervals.
         log_prob: the marginal log density at the truth, or None if there is no density.
         groups: which rows belong together, or None if all are independent.
+        is_censored: whether some of `truth` are only limits. They tie with all beyond them.
     """
 
     truth: Array
@@ -57,16 +60,21 @@ class Marginal:
     epistemic: Array | None
     pit: Array
     tied_mass: Array
+    reach: Array
+    is_mass: NDArray[np.bool_]
     crps: Array
     pinball: Array
     width_68: Array
     width_95: Array
     log_prob: Array | None
     groups: Groups = None
+    is_censored: bool = False
 
     @cached_property
     def prior(self) -> Prior | None:
-        return marginal_prior(self.truth, self.limits, self.groups)
+        if self.is_censored:
+            return None
+        return marginal_prior(self.truth, self.limits, self.is_mass, self.groups)
 
     @property
     def squared_error(self) -> Array:
@@ -74,7 +82,7 @@ class Marginal:
 
     @property
     def rank(self) -> Array:
-        """The level of the equal-tailed interval that just holds the truth."""
+        """The level of the equal-tailed interval that just holds the PIT."""
         return np.abs(2 * self.pit - 1)
 
     @property
@@ -93,9 +101,8 @@ class Joint:
     Attributes:
         log_prob: the log density at the truth.
         whitened: (n, d), the truth's offset from the mean in units of the covariance.
-        rank: the level of the highest-density region that just holds the truth. Tied values sit
-            on the density's peaks, so a coarse target leaves it undefined.
-        tarp: the mass that is nearer to a random point than the truth is; likewise undefined.
+        rank: the level of the highest-density region that just holds the truth.
+        tarp: the mass that is nearer to a random point than the truth is.
         novel: whether the input is unlike the training data.
     """
 
@@ -131,7 +138,7 @@ class Joint:
 
 
 def measure_rows(
-    post: Posterior, y: Any, seed: int, groups: Any
+    post: Posterior, y: Any, seed: int, groups: Any, censored: Any = None
 ) -> tuple[dict[str, Marginal], Joint]:
     """Measure every row against its truth: each target alone, and the original ones jointly."""
     truth = true_values(post, y)
@@ -139,14 +146,15 @@ def measure_rows(
         raise InputError("scores need at least 2 rows")
     groups = group_codes(groups, len(post), post.row_labels)
     groups = groups_by_truth(truth) if groups is None else groups
+    sides = censored_sides(paired(censored, post.row_labels, "censored"), truth.shape)
     original = original_names(post)
     derived = [name for name in post.names if name not in original]
 
     targets: dict[str, Marginal] = {}
     together: Fields = {}
     if original:
-        targets, together = _measure(*restricted(post, truth, original), groups, seed, True)
-    if any(target.is_coarse for target in targets.values()):
+        targets, together = _measure(*restricted(post, truth, original), groups, seed, True, sides)
+    if any(target.is_censored for target in targets.values()):
         together["rank"] = together["tarp"] = None
     if any(target.is_constant for target in targets.values()):
         together["tarp"] = None
@@ -209,10 +217,15 @@ def ranked_probability_score(
 
 
 def _measure(
-    post: Posterior, truth: Array, groups: Groups, seed: int, jointly: bool
+    post: Posterior,
+    truth: Array,
+    groups: Groups,
+    seed: int,
+    jointly: bool,
+    sides: Array | None = None,
 ) -> tuple[dict[str, Marginal], Fields]:
     """Each target's `Marginal` and, if asked for, the fields of `Joint`. The model runs once."""
-    ends = np.stack([Ties.of(column, groups).intervals(column) for column in truth.T], axis=-1)
+    sides = np.zeros(truth.shape) if sides is None else sides
     count = ranks.draws_for_ranks(len(post))
     points, units = ranks.tarp_references(truth, ranks.generator(seed, 0))
 
@@ -221,7 +234,7 @@ def _measure(
         moments, draws, true = part.moments(), _stratified_draws(part), truth[rows]
         if not (np.isfinite(moments.mean).all() and np.isfinite(moments.cov).all()):
             raise InputError("the posterior's mean or covariance is not finite")
-        apart = _marginal_fields(part, moments, draws, true, ends[rows], rng)
+        apart = _marginal_fields(part, moments, draws, true, sides[rows], rng)
         if not jointly:
             return apart, {}
         log_prob = apart["log_prob"] if len(post.names) == 1 else _log_prob(part, true)
@@ -240,7 +253,9 @@ def _measure(
         own["log_prob"] = _none_if_nan(own["log_prob"])
         low, high = post.bounds.get(name, (None, None))
         limits = None if low is None or high is None else (low, high)
-        targets[name] = Marginal(truth[:, j], limits, **own, groups=groups)
+        targets[name] = Marginal(
+            truth[:, j], limits, **own, groups=groups, is_censored=bool(sides.any())
+        )
     return targets, together | {"log_prob": _none_if_nan(together.get("log_prob"))}
 
 
@@ -249,13 +264,19 @@ def _marginal_fields(
     moments: Moments,
     draws: Samples,
     truth: Array,
-    ends: Array,
+    sides: Array,
     rng: np.random.Generator,
 ) -> Fields:
     """One chunk's share of the fields of `Marginal`, each (n, d)."""
-    logs = [_log_prob(part.marginal([j]), truth[:, [j]]) for j in range(truth.shape[1])]
+    singles = [part.marginal([j]) for j in range(truth.shape[1])]
+    log_prob = np.hstack([_log_prob(one, truth[:, [j]]) for j, one in enumerate(singles)])
+    is_mass = np.zeros(truth.shape, bool)
+    for j, one in enumerate(singles):
+        is_mass[:, j] = one.links[0].is_mass(truth[:, j]) if one.links else False
     pull = 0 if part.stored is None else 1 / (part.stored.shape[1] + 1)
-    pit, tied_mass = ranks.marginal_ranks(part, ends, rng)
+    ends = np.stack([np.where(sides < 0, -np.inf, truth), np.where(sides > 0, np.inf, truth)], 1)
+    pit, below, upto = ranks.marginal_ranks(part, ends, rng)
+    is_tied = (upto - below > 1e-9) & (sides == 0)
     excess, tau = truth[:, None] - _quantiles(draws, PINBALL_LEVELS), PINBALL_LEVELS[:, None]
     return {
         "mean": moments.mean,
@@ -264,12 +285,14 @@ def _marginal_fields(
         "aleatoric": _diagonal(moments.aleatoric),
         "epistemic": _diagonal(moments.epistemic),
         "pit": pit,
-        "tied_mass": tied_mass,
+        "tied_mass": np.where(is_tied, upto - below, 0),
+        "reach": np.where(is_tied, np.maximum(2 * below - 1, 1 - 2 * upto), np.abs(2 * pit - 1)),
+        "is_mass": is_mass,
         "crps": ranked_probability_score(part, truth, draws),
         "pinball": (excess * (tau - (excess < 0))).mean(axis=1),
         "width_68": np.ptp(_quantiles(draws, np.array([0.16, 0.84])), axis=1),
         "width_95": np.ptp(_quantiles(draws, np.array([0.025, 0.975])), axis=1),
-        "log_prob": np.hstack(logs),
+        "log_prob": np.where(sides, np.log(np.maximum(upto - below, 1e-16)), log_prob),
     }
 
 

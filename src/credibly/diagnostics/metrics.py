@@ -39,6 +39,11 @@ class Metric:
 
 PER_TARGET: dict[str, Metric] = {}
 JOINT: dict[str, Metric] = {}
+WITH_CENSORING = {
+    "std", "coverage_68", "coverage_95", "width_68", "width_95", "aleatoric_share",
+    "epistemic_share", "nll", "novel_share",
+}  # fmt: skip
+"""The scores that hold if some true values are only limits."""
 
 
 def _registrar(metrics: dict[str, Metric]) -> Callable[..., Callable[[Function], Function]]:
@@ -88,12 +93,12 @@ def std(t: Marginal) -> Estimate:
 
 @per_target("68% coverage", percent=True)
 def coverage_68(t: Marginal) -> Estimate:
-    return share_below(t.rank, 0.68, t.groups)
+    return share_below(t.reach, 0.68, t.groups)
 
 
 @per_target("95% coverage", percent=True)
 def coverage_95(t: Marginal) -> Estimate:
-    return share_below(t.rank, 0.95, t.groups)
+    return share_below(t.reach, 0.95, t.groups)
 
 
 @per_target("Information gain (nats)")

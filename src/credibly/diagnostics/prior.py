@@ -25,29 +25,31 @@ class Prior(NamedTuple):
 
 
 def marginal_prior(
-    truth: Array, limits: tuple[float, float] | None, groups: Groups = None
+    truth: Array,
+    limits: tuple[float, float] | None,
+    is_mass: NDArray[np.bool_],
+    groups: Groups = None,
 ) -> Prior | None:
-    """Uniform if the truths (n,) are consistent with that, else estimated; None for a constant."""
+    """Uniform if the truths (n,) are consistent with that, else estimated; None for a constant.
+
+    Where the posterior gives a value a point mass, so does the prior.
+    """
     values, index, counts = np.unique(truth, return_inverse=True, return_counts=True)
     if len(values) == 1:
         return None
-    ties = Ties.of(truth, groups)
-    atoms = ties.atoms()
-    if limits:
+    if limits and not is_mass.any():
         low, high = limits
         # Repeats, such as several maps of one simulation, are no further evidence.
-        evidence = len(truth) if atoms.any() else len(values)
+        evidence = len(truth) if Ties.of(truth, groups).atoms().any() else len(values)
         distance = ranks.ks_distance((truth - low) / (high - low))
         if kolmogorov(distance * math.sqrt(evidence)) > SIGNIFICANCE:
             return Prior("uniform", np.full(len(truth), -math.log(high - low)))
 
-    # An atom's rows are spread over its interval. The other values' density is from their spacings.
-    widths, log_rows = np.empty(len(values)), np.empty(len(values))
-    widths[index] = np.diff(ties.intervals(truth))[:, 0]
-    atoms |= (~atoms).sum() == 1  # a lone value has no spacing
-    log_rows[atoms] = np.log(counts[atoms] / widths[atoms])
-    if not atoms.all():
-        log_rows[~atoms] = _log_rows_per_unit(values[~atoms], counts[~atoms])
+    log_rows, others = np.log(counts), np.unique(index[~is_mass])
+    if len(others) > 1:  # a lone value has no spacing
+        log_rows[others] = _log_rows_per_unit(values[others], counts[others])
+    else:
+        log_rows[others] -= np.log(np.ptp(values))
     return Prior("estimated", log_rows[index] - math.log(len(truth)))
 
 

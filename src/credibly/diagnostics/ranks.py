@@ -39,17 +39,21 @@ def ks_distance(rank: Array) -> float:
 
 def marginal_ranks(
     part: Distribution, ends: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The PIT (n, d), drawn evenly between each truth's `ends` (n, 2, d), and the mass there.
+) -> tuple[Array, Array, Array]:
+    """The PIT (n, d), drawn evenly between F(lower−) and F(upper) of `ends` (n, 2, d); and those.
 
     Among s stored samples the truth takes one of s + 1 places, so few samples cause no bias.
     """
     samples = part.stored
     if samples is None:
-        below, upto = part.cdf(ends).swapaxes(0, 1)
-        return below + rng.random(below.shape) * (upto - below), upto - below
+        just_below = np.nextafter(ends[:, :1], -np.inf)
+        below, upto = part.cdf(np.hstack([just_below, ends[:, 1:]]).clip(-1e100, 1e100)).swapaxes(
+            0, 1
+        )
+        return below + rng.random(below.shape) * (upto - below), below, upto
     below, upto = (samples < ends[:, :1]).sum(axis=1), (samples <= ends[:, 1:]).sum(axis=1)
-    return _randomised_rank(below, upto, samples.shape[1], rng), (upto - below) / samples.shape[1]
+    count = samples.shape[1]
+    return _randomised_rank(below, upto, count, rng), below / count, upto / count
 
 
 def density_ranks(

@@ -21,7 +21,14 @@ from credibly.diagnostics.measurements import (
     restricted,
     true_values,
 )
-from credibly.diagnostics.metrics import BINS, JOINT, PER_TARGET, calibration_errors, reliability
+from credibly.diagnostics.metrics import (
+    BINS,
+    JOINT,
+    PER_TARGET,
+    WITH_CENSORING,
+    calibration_errors,
+    reliability,
+)
 from credibly.diagnostics.ranks import LEVELS, band, coverage_curve
 from credibly.diagnostics.tables import Table
 from credibly.diagnostics.verdict import judge
@@ -36,14 +43,17 @@ TARGETS_ACROSS = 5
 MAIN_SCORES = ("rmse", "bias", "crps", "coverage_68", "coverage_95")
 
 
-def evaluate(post: Posterior, y: Any, seed: int = 0, *, groups: Any = None) -> "Scores":
+def evaluate(
+    post: Posterior, y: Any, seed: int = 0, *, groups: Any = None, censored: Any = None
+) -> "Scores":
     """Score a posterior against the true values y of rows that its model has not seen.
 
     Joint scores cover the targets that are not derived. `seed` fixes the draws behind the ranks.
     Rows with one label in `groups`, such as a patient's, count as related in every error and test.
     Without it, so do rows that share their true values by design, such as a simulation's maps.
+    `censored` is as in `fit`; it leaves out the scores that need every true value.
     """
-    return Scores(*measure_rows(post, y, seed, groups), post.notes, post.origin)
+    return Scores(*measure_rows(post, y, seed, groups, censored), post.notes, post.origin)
 
 
 @final
@@ -82,6 +92,9 @@ class Scores(Mapping[str, Any]):
             key: {name: metric.function(target) for name, target in targets.items()}
             for key, metric in PER_TARGET.items()
         } | {key: metric.function(joint) for key, metric in JOINT.items()}
+        if any(target.is_censored for target in targets.values()):
+            for key in self._scores.keys() - WITH_CENSORING:
+                self._scores[key] = dict.fromkeys(targets) if key in PER_TARGET else None
 
     def __getitem__(self, key: str) -> Any:
         return self._scores[key]

@@ -149,7 +149,7 @@ def _failure_headline(faults: dict[str, list[str]], only_jointly: bool) -> str:
 
 
 def _target_line(t: Marginal, found: Finding) -> str:
-    said = [_tightness(t), _gain(t), _calibration(t.rank, found.faults, "intervals")]
+    said = [_tightness(t), _gain(t), _calibration(t.reach, found.faults, "intervals")]
     if "bias" in found.failed:
         said.append(f"The means average {t.mean.mean():.4g}, and the truths {t.truth.mean():.4g}.")
     return " ".join(filter(None, said))
@@ -164,6 +164,8 @@ def _gain(found: Marginal | Joint) -> str:
 
 def _tightness(t: Marginal) -> str:
     """The RMSE against the standard deviation of the true values."""
+    if t.is_censored:
+        return ""
     error = math.sqrt(t.squared_error.mean())
     if t.is_constant or not error:
         return f"Typical error {error:.2g}."
@@ -220,7 +222,8 @@ def _caveats(targets: dict[str, Marginal]) -> list[str]:
         caveats.append(f"One true value can expose a fault but cannot rule one out: {constant}.")
     if coarse:
         caveats.append(
-            f"Tested only as finely as their tied true values allow: {coarse}. The density at "
-            "such values is arbitrary, so prefer CRPS to the NLL and the information gain."
+            f"An interval that ends on a point mass rightly holds more than its level: {coarse}."
         )
+    if any(t.is_censored for t in targets.values()):
+        caveats.append("Beyond the censored values, the posterior is taken on trust.")
     return caveats

@@ -17,7 +17,14 @@ from credibly.estimators.inputs import Coder
 from credibly.estimators.provenance import Provenance
 from credibly.estimators.storage import modelfile
 from credibly.posterior import Array, Posterior
-from credibly.runtime.arrays import as_floats, as_pandas, group_codes, paired_in_fit, row_labels
+from credibly.runtime.arrays import (
+    as_floats,
+    as_pandas,
+    censored_sides,
+    group_codes,
+    paired_in_fit,
+    row_labels,
+)
 from credibly.runtime.files import PathLike
 
 
@@ -69,7 +76,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         """Refuse options that are wrong, or do not suit this kind of X, without reading it."""
 
     def _begin(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Any
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Any, censored: Any = None
     ) -> tuple[Any, Examples]:
         """Forget any earlier fit. Gives X, as a frame if its columns have names, and the rest."""
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -85,7 +92,8 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         groups = group_codes(paired_in_fit(groups, labels, "groups"), count)
         if groups is None and validation is None:
             groups = groups_by_truth(values)
-        return X, Examples(values, read_weights(sample_weight, count, labels), groups)
+        sides = censored_sides(paired_in_fit(censored, labels, "censored"), values.shape)
+        return X, Examples(values, read_weights(sample_weight, count, labels), groups, sides)
 
     def _like_y(self, values: Array) -> Array:
         """Give predictions (n, d) the number of axes that `y` had."""

@@ -24,6 +24,16 @@ class Examples:
     y: Array
     weights: Array
     groups: Rows | None = None
+    censoring: Array | None = None
+
+    @property
+    def censored(self) -> Array:
+        """(n, d): 1 where the true value is at least y, −1 where it is at most y, and else 0."""
+        return np.zeros(self.y.shape) if self.censoring is None else self.censoring
+
+    def subset(self, rows: Rows) -> "Examples":
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(self.y[rows], self.weights[rows], groups, self.censored[rows])
 
     @property
     def used(self) -> Rows:

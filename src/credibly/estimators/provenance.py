@@ -41,6 +41,7 @@ class Source:
     group: str | None = None
     time: str | None = None
     id: list[str] | None = None
+    censored: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

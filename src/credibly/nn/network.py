@@ -27,6 +27,7 @@ class Architecture:
         hidden: the hidden layers' widths.
         waves: how many learned cosines embed each numeric feature; see `PeriodicEmbedding`.
         bayesian: whether the "last" dense layer has the kind of `weights`, or "all" have.
+        residual: whether each hidden layer after the first adds to its input.
     """
 
     hidden: Sequence[int]
@@ -39,6 +40,7 @@ class Architecture:
     waves: int = 0
     flow_depth: int = 2
     flow_width: int = 50
+    residual: bool = False
 
 
 LAYERS: dict[str, Callable[[Architecture], Callable[..., Linear]]] = {
@@ -47,7 +49,7 @@ LAYERS: dict[str, Callable[[Architecture], Callable[..., Linear]]] = {
     "mean-field": lambda plan: MeanFieldLinear,
     "point": lambda plan: PointLinear,
 }
-ACTIVATIONS = {"silu": nn.SiLU, "sigmoid": nn.Sigmoid}
+ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU, "sigmoid": nn.Sigmoid}
 
 
 @final
@@ -103,6 +105,7 @@ class Network(nn.Module):
             PeriodicEmbedding(numeric, plan.waves, plan.members) if plan.waves * numeric else None
         )
         self.activation = ACTIVATIONS[plan.activation]()
+        self.residual = plan.residual
         last = LAYERS[plan.weights](plan)
         inner = last if plan.bayesian == "all" else PointLinear
         sizes = [features + plan.waves * numeric, *plan.hidden]
@@ -127,8 +130,9 @@ class Network(nn.Module):
         """Outputs (M, B, O) with fresh noise, or (T, M, B, O) with T drawn sets of weights."""
         x = features if self.waves is None else self.waves(features)
         for depth, layer in enumerate(self.layers):
-            x = self.activation(x) if depth else x
-            x = layer(x) if drawn is None else _through_draws(x, *drawn[depth])
+            active = self.activation(x) if depth else x
+            change = layer(active) if drawn is None else _through_draws(active, *drawn[depth])
+            x = x + change if self.residual and 0 < depth < len(self.layers) - 1 else change
         return x
 
     def draw(self, count: int) -> Weights:

@@ -9,17 +9,29 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+MOST_ROTATED, ROTATION_STEPS = 256, 40
+"""Axes are found for layers of up to so many inputs, every so many steps. More would rule the
+cost."""
+
 
 @final
 class AdamW:
     """Weight matrices decay; biases, scales and variances do not.
 
     `clip` bounds the gradients' joint norm, and the variational variances learn at `boost` times
-    the rate.
+    the rate. With `precondition`, Adam sees a dense layer's weights along the principal axes of
+    their gradients, over its inputs (one-sided SOAP; Vyas et al. 2024, arXiv:2409.11321). That lets
+    deep, narrow networks learn, and correlated inputs be told apart.
     """
 
     def __init__(
-        self, module: nn.Module, beta2: float, decay: float, clip: float | None, boost: float = 1.0
+        self,
+        module: nn.Module,
+        beta2: float,
+        decay: float,
+        clip: float | None,
+        boost: float = 1.0,
+        precondition: bool = False,
     ) -> None:
         self.beta2, self.clip = beta2, clip
         self.parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
@@ -32,6 +44,11 @@ class AdamW:
             name: [torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())]
             for name, p in self.parameters.items()
         }
+        for name, p in self.parameters.items():
+            is_dense = name.startswith("layers.") and name.endswith(".weight") and p.ndim == 3
+            if precondition and is_dense and name.count(".") == 2 and p.shape[1] <= MOST_ROTATED:
+                axes = torch.eye(p.shape[1]).to(p).repeat(len(p), 1, 1)
+                self.moments[name] += [torch.zeros_like(axes), axes]
 
     def descend(self, loss: Tensor, rate: Tensor | float) -> None:
         """Take one step down the gradient of `loss`."""
@@ -53,9 +70,14 @@ class AdamW:
     ) -> None:
         parameters: list[Tensor] = [self.parameters[name] for name in names]
         first, second, steps = ([self.moments[name][k] for name in names] for k in range(3))
+        gradients = [p.grad for p in parameters if p.grad is not None]
+        rotated = [i for i, name in enumerate(names) if len(self.moments[name]) > 3]
+        for i in rotated:  # Adam moves these from 0, and so gives their step
+            gradients[i] = self._rotate(names[i], gradients[i], divisor)
+            parameters[i] = torch.zeros_like(gradients[i])
         adamw(
             parameters,
-            [p.grad for p in parameters if p.grad is not None],
+            gradients,
             first,
             second,
             [],
@@ -70,6 +92,22 @@ class AdamW:
             eps=1e-8,
             maximize=False,
         )
+        for i in rotated:
+            axes = self.moments[names[i]][4]
+            self.parameters[names[i]].baddbmm_(axes, parameters[i], beta=1 - float(rate) * decay)
+
+    def _rotate(self, name: str, gradient: Tensor, divisor: Tensor | None) -> Tensor:
+        """The gradient (M, I, O) along the axes, which now and then follow the mean of G Gᵀ."""
+        first, second, steps, scatter, axes = self.moments[name]
+        share = (1 - self.beta2) / (1 if divisor is None else float(divisor) ** 2)
+        scatter.baddbmm_(gradient, gradient.mT, beta=self.beta2, alpha=share)
+        if (int(steps) % ROTATION_STEPS == 0 or int(steps) == 10) and scatter.isfinite().all():
+            new = torch.linalg.eigh(scatter + 1e-12 * axes @ axes.mT).eigenvectors
+            turn = new.mT @ axes
+            first.copy_(turn @ first)
+            second.copy_(turn.square() @ second)
+            axes.copy_(new)
+        return axes.mT @ gradient
 
     def restore(self, moments: dict[str, list[Tensor]]) -> None:
         for name, parts in self.moments.items():

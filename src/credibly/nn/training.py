@@ -49,6 +49,7 @@ class Recipe:
         patience: stop after this many epochs without a better score, once β is 1.
         clip: the largest norm of a step's gradient.
         recalibrate: widths will be corrected afterwards, so validation forgives narrow ones.
+        precondition: see `AdamW`.
         shifts, fixed_axis: the symmetries to which `augment` keeps.
     """
 
@@ -65,14 +66,15 @@ class Recipe:
     recalibrate: bool = True
     shifts: bool = True
     fixed_axis: int | None = None
+    precondition: bool = False
 
 
 @dataclass(frozen=True)
 class Task:
     """Examples, and their split. `inputs` gives the network's inputs for a tensor of rows.
 
-    `log_slopes` (n,) turns a log density of the standardised `targets` into one in the user's
-    units, in which the history reports.
+    `targets` are what `Head.log_likelihood` takes. `log_slopes` (n,) turns their log density into
+    one in the user's units, in which the history reports.
     """
 
     inputs: Callable[[Tensor], Tensor]
@@ -110,7 +112,7 @@ def negative_elbo(
 
     With no β the KL term is not even computed.
     """
-    log_prob = network.head.log_prob(network(network.encode(inputs)), targets)
+    log_prob = network.head.log_likelihood(network(network.encode(inputs)), targets)
     penalty = 0.0 if beta is None else beta * kl_divergence(network) / (count * network.members)
     return penalty - (weights * log_prob).mean()
 
@@ -155,7 +157,9 @@ class Trainer:
     ) -> None:
         self.network, self.task, self.recipe, self.seed = network, task, recipe, seed
         boost = max(1, VARIANCE_RATE / recipe.learning_rate) if recipe.schedule != "plateau" else 1
-        self.optimiser = AdamW(network, recipe.beta2, recipe.weight_decay, recipe.clip, boost)
+        self.optimiser = AdamW(
+            network, recipe.beta2, recipe.weight_decay, recipe.clip, boost, recipe.precondition
+        )
         self.device = next(network.parameters()).device
         self.progress, self.until = Progress(recipe.learning_rate), until
         self.batches = self._count_batches(len(task.training))
@@ -163,7 +167,12 @@ class Trainer:
         self._check_same_fit()
         loss = replicas.data_parallel(_Loss(network, len(task.training)))
         self.descend: Callable[..., Tensor] = partial(_descend, loss, self.optimiser)
-        if self.device.type == "cuda" and WORLD.size == 1 and network.replayable:
+        if (
+            self.device.type == "cuda"
+            and WORLD.size == 1
+            and network.replayable
+            and not recipe.precondition
+        ):
             self.descend = Replayed(self.descend, self.device)
 
     @property
@@ -292,7 +301,7 @@ class Trainer:
             outputs = network(encode(network, task.inputs, rows, size).to(self.device), drawn)
             outputs, targets = outputs.flatten(0, 1), task.targets[rows].to(self.device)
             for i, widen in enumerate(widenings):
-                log_prob = network.head.log_prob(outputs, targets, widen).logsumexp(0).cpu()
+                log_prob = network.head.log_likelihood(outputs, targets, widen).logsumexp(0).cpu()
                 log_prob = (log_prob - math.log(len(outputs))).clamp(min=-WORST)
                 totals[i] -= task.weights[rows] @ log_prob
         return (replicas.summed(totals).min() / task.weights[task.validation].sum()).item()

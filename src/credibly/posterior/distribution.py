@@ -12,7 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from credibly.errors import UnavailableError
+
 if TYPE_CHECKING:
+    from credibly.posterior.links import Link
     from credibly.posterior.samples import Samples
     from credibly.posterior.support import Support
 
@@ -44,6 +47,20 @@ class Moments(NamedTuple):
         epistemic = scatter(shares, centres - mean[:, None])
         return cls(mean, aleatoric + epistemic, aleatoric, epistemic)
 
+    @classmethod
+    def of_components(cls, weights: Array, means: Array, inner: Array, models: int) -> "Moments":
+        """Of c components that form so many equal, consecutive groups, one for each model.
+
+        They have the `weights` (n, c), the `means` (n, c, d), and on average the covariance
+        `inner`.
+        """
+        n, _, d = means.shape
+        grouped, means = weights.reshape(n, models, -1), means.reshape(n, models, -1, d)
+        shares = np.einsum("ntk->nt", grouped)
+        centres = np.einsum("ntk,ntkd->ntd", grouped, means) / shares[..., None]
+        between = scatter(weights, (means - centres[:, :, None]).reshape(n, -1, d))
+        return cls.of_models(shares, centres, inner + between)
+
     def select(self, columns: Sequence[int]) -> "Moments":
         """Those of some targets."""
         keep = list(columns)
@@ -60,6 +77,8 @@ class Distribution(ABC):
 
     support: "Support | None" = None
     """The targets' ranges, if any has bounds. Kernel estimates of marginals keep within them."""
+    links: "tuple[Link, ...]" = ()
+    """The targets' links, if they have any. Where one has point masses, `log_prob` gives those."""
 
     @property
     @abstractmethod
@@ -119,13 +138,15 @@ class Distribution(ABC):
 class Selected(Distribution):
     """Some `columns` of a parent that has no formula for its marginals.
 
-    Draws and moments are the parent's, and quantiles come from its `samples`. The density is exact
-    if the targets are only reordered, and else a kernel estimate.
+    Draws and moments are the parent's. Quantiles come from its `samples`, or from its single
+    targets if it has links. The density is exact if the targets are only reordered, and else a
+    kernel estimate.
     """
 
     def __init__(self, parent: Distribution, columns: Sequence[int]) -> None:
         self.parent, self.columns = parent, list(columns)
         self.support = parent.support and parent.support.select(columns)
+        self.links = parent.links and tuple(parent.links[j] for j in columns)
 
     @property
     def noise_size(self) -> int:
@@ -137,7 +158,22 @@ class Selected(Distribution):
     def log_prob(self, y: Array) -> Array:
         if len(self.columns) == self.parent.target_count:
             return self.parent.log_prob(y[..., np.argsort(self.columns)])
-        return self.samples.log_prob(y)
+        if not self.links:
+            return self.samples.log_prob(y)
+        if any(link.has_masses for link in self.links):
+            raise UnavailableError("the joint mass of only some targets with ties is not known")
+        inside = [link.admit(y[..., j])[1] > -np.inf for j, link in enumerate(self.links)]
+        return np.where(np.all(inside, axis=0), self.samples.log_prob(y), -np.inf)
+
+    def cdf(self, y: Array) -> Array:
+        if len(self.links) < 2:
+            return self.samples.cdf(y)
+        return np.dstack([self.marginal([j]).cdf(y[..., [j]]) for j in range(y.shape[-1])])
+
+    def quantile(self, levels: Array) -> Array:
+        if len(self.links) < 2:
+            return self.samples.quantile(levels)
+        return np.dstack([self.marginal([j]).quantile(levels) for j in range(len(self.links))])
 
     @property
     def stored(self) -> Array | None:
@@ -194,6 +230,15 @@ def invert_cdf(cdf: Callable[[Array], Array], levels: Array, low: Array, high: A
 def scatter(weights: Array, offsets: Array) -> Array:
     """Σ w x xᵀ, shape (n, d, d), for weights (n, m) and offsets (n, m, d)."""
     return (weights[..., None] * offsets).mT @ offsets
+
+
+def with_variances(cov: Array, variances: Array) -> Array:
+    """The correlations of `cov` (n, d, d), with other variances (n, d)."""
+    old = np.einsum("naa->na", cov)
+    ratio = np.sqrt(variances / np.where(old > 0, old, np.inf))
+    cov = cov * ratio[:, :, None] * ratio[:, None, :]
+    np.einsum("naa->na", cov)[:] = variances
+    return cov
 
 
 def some_targets(values: Array, columns: Sequence[int]) -> Array:

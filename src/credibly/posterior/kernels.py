@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.special import erfcx
 
-from credibly.posterior.distribution import Array
+from credibly.posterior.distribution import Array, Index
 from credibly.runtime.compiled import compiled
 
 ROOT_TAU = math.sqrt(2 * math.pi)
@@ -140,21 +140,21 @@ def _sum_exp(terms: Array, top: float) -> float:
 
 
 @kernel
-def marginal_cdf(weights: Array, means: Array, scales: Array, points: Array) -> Array:
-    """Σ w Φ((x − μ)/σ), shape (n, m, d), for means and scales (n, d, c) and points (n, m, d)."""
+def marginal_cdf(weights: Array, means: Array, scales: Array, points: Array, most: float) -> Array:
+    """Σ w Φ((x − μ)/σ) up to `most`, (n, m, d), for means and scales (n, d, c) and such points."""
     out, inverse_scale = np.empty(points.shape), 1 / scales
     for i, m, a in np.ndindex(points.shape):
         mass = 0.0
         for c in range(weights.shape[1]):
             white = (points[i, m, a] - means[i, a, c]) * inverse_scale[i, a, c]
             mass += weights[i, c] * normal(white)[0]
-        out[i, m, a] = min(mass, 1.0)
+        out[i, m, a] = min(mass, most)
     return out
 
 
 @kernel
 def _quantile(weights: Array, means: Array, scales: Array, level: float, score: float) -> float:
-    """Halley's method, kept by bisection between the components' own quantiles μ + σ · score."""
+    """It lies between the components' own quantiles, μ + σ · score."""
     low, high, x = np.inf, -np.inf, 0.0
     mean = variance = 0.0
     for c in range(len(weights)):
@@ -166,7 +166,22 @@ def _quantile(weights: Array, means: Array, scales: Array, level: float, score: 
     gaussian = mean + math.sqrt(variance) * score
     if low < gaussian < high:
         x = gaussian
-    tolerance, step = 1e-9 * min(level, 1 - level), high - low
+    return solve(weights, means, scales, level, 1e-9 * min(level, 1 - level), low, high, x)
+
+
+@kernel
+def solve(
+    weights: Array,
+    means: Array,
+    scales: Array,
+    level: float,
+    tolerance: float,
+    low: float,
+    high: float,
+    x: float,
+) -> float:
+    """Where Σ w Φ((x − μ)/σ) is `level`: Halley's method from x, kept in a bracket by bisection."""
+    step = high - low
     for _ in range(200):
         mass = density = slope = 0.0
         for c in range(len(weights)):
@@ -176,7 +191,7 @@ def _quantile(weights: Array, means: Array, scales: Array, level: float, score: 
             term = weights[c] * inverse_scale * pdf
             mass, density = mass + weights[c] * below, density + term
             slope -= term * white * inverse_scale
-        excess = min(mass, 1.0) - level
+        excess = mass - level
         if abs(excess) <= tolerance or not low < x < high:
             break
         low, high = (low, x) if excess > 0 else (x, high)
@@ -203,31 +218,41 @@ def marginal_quantile(
 
 
 @kernel
-def draw(weights: Array, means: Array, factors: Array, picks: Array, noise: Array) -> Array:
-    """μ + Lε, shape (n, m, d), in the component that each uniform of `picks` (n or 1, m) falls in.
+def pick(weights: Array, uniform: Array) -> Index:
+    """The component (n, m) that each of `uniform` (n or 1, m) falls in.
 
     A table of where each of some equal slots of [0, 1] begins spares the search (Chen and Asau).
     """
-    out, slots = np.empty((len(weights), noise.shape[1], noise.shape[2])), 1
-    while slots < min(4 * weights.shape[1], noise.shape[1]):
+    out, slots = np.empty((len(weights), uniform.shape[1]), np.intp), 1
+    while slots < min(4 * weights.shape[1], uniform.shape[1]):
         slots *= 2  # so that dividing by it is exact
     begins = np.empty(slots + 1, np.intp)
     for i in range(len(weights)):
-        edges, own, c = np.cumsum(weights[i]), i % len(noise), 0
+        edges, c = np.cumsum(weights[i]), 0
         edges[-1] = np.inf
         for slot in range(slots + 1):
             while edges[c] < slot / slots:
                 c += 1
             begins[slot] = c
-        for m in range(noise.shape[1]):
-            pick = picks[own, m]
-            c = begins[int(pick * slots) if pick > 0 else 0]
-            while edges[c] < pick:
+        for m, share in enumerate(uniform[i % len(uniform)]):
+            c = begins[int(share * slots) if share > 0 else 0]
+            while edges[c] < share:
                 c += 1
+            out[i, m] = c
+    return out
+
+
+@kernel
+def draw(means: Array, factors: Array, picks: Index, noise: Array) -> Array:
+    """μ + Lε, shape (n, m, d), in the components `picks` (n, m), for ε (n or 1, m, d)."""
+    out = np.empty((len(means), noise.shape[1], noise.shape[2]))
+    for i in range(len(means)):
+        own = noise[i % len(noise)]
+        for m, c in enumerate(picks[i]):
             for a in range(noise.shape[2]):
                 value = means[i, c, a]
                 for b in range(a + 1):
-                    value += factors[i, c, a, b] * noise[own, m, b]
+                    value += factors[i, c, a, b] * own[m, b]
                 out[i, m, a] = value
     return out
 

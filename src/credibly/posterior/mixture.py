@@ -67,27 +67,21 @@ class GaussianMixture(Distribution):
         return self.means.shape[-1] + 1
 
     def draw(self, noise: Array) -> Array:
-        picks, normal = normal_cdf(noise[..., 0]), packed(noise[..., 1:])
-        latent = kernels.draw(self.weights, self.means, self.factors, picks, normal)
+        picks = kernels.pick(self.weights, normal_cdf(noise[..., 0]))
+        latent = kernels.draw(self.means, self.factors, picks, packed(noise[..., 1:]))
         return self.support.from_latent(latent)
 
     def moments(self) -> Moments:
         parts = self.weights, self.means, self.factors, self.scales
         means, inner = _component_moments(self.support, *parts)
-        n, _, d = means.shape
-        weights = self.weights.reshape(n, self.models, -1)
-        means = means.reshape(n, self.models, -1, d)
-        shares = np.einsum("ntk->nt", weights)
-        centres = np.einsum("ntk,ntkd->ntd", weights, means) / shares[..., None]
-        between = scatter(self.weights, (means - centres[:, :, None]).reshape(n, -1, d))
-        return Moments.of_models(shares, centres, inner + between)
+        return Moments.of_components(self.weights, means, inner, self.models)
 
     def log_prob(self, y: Array) -> Array:
         z, log_slope = self.support.locate(y)
         return kernels.log_density(self.weights, self.means, self.factors, packed(z)) - log_slope
 
     def cdf(self, y: Array) -> Array:
-        mass = kernels.marginal_cdf(*self._by_target(), packed(self.support.to_latent(y)))
+        mass = kernels.marginal_cdf(*self._by_target(), packed(self.support.to_latent(y)), 1.0)
         return self.support.closed(y, mass)
 
     def quantile(self, levels: Array) -> Array:

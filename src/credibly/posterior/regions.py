@@ -4,6 +4,7 @@ Both are read from cells whose edges are draws from the distribution, together w
 The cells are narrow wherever the mass is, so a peak with 1/200 of it is found, however sharp.
 A density can diverge at a bound with next to no mass. So there a spike of little mass is removed,
 and for modes and figures the density in a narrow boundary layer is replaced by its mean.
+A point mass has a cell of its own, centred on it.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from credibly.posterior.distribution import Array, Distribution, Index, sobol_noise
+from credibly.posterior.links import Link
 
 Ends = tuple[float, float]
 """A target's lower and upper bound, infinite where it has none."""
@@ -26,7 +28,9 @@ LEAST_SPIKE_MASS = 0.01
 """A spike at a bound with less mass above the valley beside it comes from the map, not the data."""
 BOUNDARY_LAYER = 1 / 25
 """The width of the layer at a bound, as a share of the central 90% interval's."""
-TIE_BREAK = np.linspace(1, 1 + 1e-9, EDGES)
+ATOM_CELL = 0.005
+"""An atom's cell reaches this share of the draws' span either way."""
+TIE_BREAK = np.linspace(1, 1 + 1e-9, 2 * EDGES)
 """Makes one of two equal peaks the higher, as on a flat top."""
 
 
@@ -129,7 +133,7 @@ class CellsWithCdf(NamedTuple):
 
 def find_cells(part: Distribution, ends: Ends) -> list[Cells]:
     """The density of each row of a distribution over one target, which has these bounds."""
-    if not np.isfinite(ends).any():
+    if not np.isfinite(ends).any() or _tied(part):
         return list(_cells(part, ends))
     rows = _without_spikes(part, ends)
     merged = (_at_bounds(CellsWithCdf.with_mean_layer, row, ends) for row in rows)
@@ -141,12 +145,48 @@ def find_modes(prominence: float, part: Distribution, ends: Ends) -> list[Modes]
     rows = find_cells(part, ends)
     peaks = [row.peaks(prominence) for row in rows]
     below = _mass_below(part, list(map(Cells.valleys, rows, peaks)))
-    return list(map(Cells.modes, rows, peaks, below, repeat(ends)))
+    modes = list(map(Cells.modes, rows, peaks, below, repeat(ends)))
+    if link := _tied(part):
+        modes = [found._replace(value=_snapped(link, found.value, found.value)) for found in modes]
+    return modes
 
 
 def find_regions(level: float, part: Distribution, ends: Ends) -> list[Array]:
     """Each row's smallest region with this mass."""
-    return [row.region(level) for row in _without_spikes(part, ends)]
+    link, regions = _tied(part), []
+    for row in _without_spikes(part, (-np.inf, np.inf) if link else ends):
+        region = row.region(level)
+        if link:  # it ends on a point mass, and not at the edge of that one's cell
+            cells = np.searchsorted(row.edges, region) - np.arange(2)
+            region = _snapped(link, (row.edges[cells] + row.edges[cells + 1]) / 2, region)
+        regions.append(np.clip(region, *ends))
+    return regions
+
+
+def _tied(part: Distribution) -> Link | None:
+    """The target's link, if it has point masses."""
+    return part.links[0] if part.links and part.links[0].has_masses else None
+
+
+def _snapped(link: Link, centres: Array, others: Array) -> Array:
+    """The point masses on which cells with these centres lie, and `others` where there is none."""
+    if link.lattice:
+        return link.lattice.value(link.lattice.nearest(centres))
+    nearest = np.array(link.atoms)[np.abs(centres[..., None] - link.atoms).argmin(axis=-1)]
+    return np.where(
+        np.isclose(centres, nearest, 1e-12, 1e-12 * np.abs(others).max()), nearest, others
+    )
+
+
+def _tied_edges(link: Link, points: Array) -> Array:
+    """Edges at about these sorted points, that give each point mass a cell."""
+    if grid := link.lattice:
+        k = grid.nearest(points)
+        return grid.value(np.union1d(k - 0.5, k + 0.5))
+    atoms = np.array(link.atoms)
+    reach = min(ATOM_CELL * np.ptp(points) or link.gaps[0], np.diff(atoms).min(initial=np.inf) / 3)
+    apart = np.abs(points[:, None] - atoms).min(axis=1) > 1.5 * reach
+    return np.unique(np.concatenate([points[apart], atoms - reach, atoms + reach]))
 
 
 def _without_spikes(part: Distribution, ends: Ends) -> Iterator[CellsWithCdf]:
@@ -171,6 +211,11 @@ def _cells(part: Distribution, ends: Ends) -> Iterator[Cells]:
     first, last = draws.min(axis=1), draws.max(axis=1)
     even = np.linspace(first - (last - first) / 3, last + (last - first) / 3, EVEN, axis=1)
     edges = np.sort(np.clip(np.concatenate([draws, even], axis=1), *ends), axis=1)
+    if link := _tied(part):
+        rows = [_tied_edges(link, row.clip(link.low, link.high)) for row in edges[..., 0]]
+        for row, below in zip(rows, _mass_below(part, rows), strict=True):
+            yield Cells(row, np.maximum(np.diff(below), 0) / np.diff(row))
+        return
     bounds = [end for end in ends if np.isfinite(end)]
     for bound in bounds:  # any closer, and rounding would decide the density
         edges[abs(edges - bound) < 1e-12 * max(map(abs, bounds))] = bound

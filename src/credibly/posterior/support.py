@@ -141,7 +141,7 @@ class Support:
     def holds(self, y: Array) -> NDArray[np.bool_]:
         """Whether each point is finite and within the bounds."""
         inside, largest = np.ones(y.shape[:-1], bool), np.finfo(float).max
-        low, high = np.clip(_widened(self.low, self.high), -largest, largest)
+        low, high = np.clip(widened(self.low, self.high), -largest, largest)
         for j in range(len(self.ranges)):  # far quicker than a reduction along so short an axis
             inside &= (y[..., j] >= low[j]) & (y[..., j] <= high[j])
         return inside
@@ -186,7 +186,7 @@ def _pair(name: str, pair: tuple[float | None, float | None] | None) -> tuple[fl
 def _range(name: str, values: Array, low: float, high: float, rows: Any) -> Range:
     if (low, high) == (-np.inf, np.inf):
         return Range()
-    least, most = _widened(low, high)
+    least, most = widened(low, high)
     outside = np.flatnonzero((values < least) | (values > most))
     if outside.size:
         raise InputError(
@@ -196,7 +196,7 @@ def _range(name: str, values: Array, low: float, high: float, rows: Any) -> Rang
     return Range(low, high, float(values[rows].std()) or 1.0)
 
 
-def _widened(low: Any, high: Any) -> tuple[Any, Any]:
+def widened(low: Any, high: Any) -> tuple[Any, Any]:
     """Bounds with room for the rounding of a target, such as 0.1, that was stored in float32."""
     rounding = float(np.finfo(np.float32).eps)
     return low - rounding * np.abs(low), high + rounding * np.abs(high)

@@ -1,7 +1,4 @@
-"""What a tie is: a value of one target that several rows share, such as a count or an exact zero.
-
-A continuous density gives no mass to a single value, so a tied value stands for an interval.
-"""
+"""What a tie is: a value of one target that several rows share, such as a count or a zero."""
 
 from dataclasses import dataclass
 
@@ -12,8 +9,6 @@ from credibly.posterior.distribution import Array, Index
 
 ATOM_SHARE, ATOM_COUNT = 0.05, 3
 """An atom holds this share of the rows and this many, which chance repeats do not reach."""
-ATOM_REACH = 0.02
-"""An atom's least reach, in standard deviations, since its neighbour may be arbitrarily close."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +29,10 @@ class Ties:
         """(k,): whether each value holds at least this share, and this count, of the rows."""
         return self.counts >= max(count, share * self.counts.sum())
 
-    def reach(self, y: Array, least: float = 0.0) -> Array:
+    def reach(self, y: Array) -> Array:
         """How far each of y (n,) reaches either way, as a tied value.
 
-        That is halfway to its nearest neighbour, and at least `least`. It is 0 for a value that
+        That is halfway to its nearest neighbour. It is 0 for a value that
         was counted once or never, and for the only value of a constant target.
         """
         if len(self.values) == 1:
@@ -46,18 +41,4 @@ class Ties:
         halfway = np.minimum(gaps[:-1], gaps[1:]) / 2
         index = np.minimum(np.searchsorted(self.values, y), len(self.values) - 1)
         is_tied = (self.values[index] == y) & (self.counts[index] > 1)
-        return np.where(is_tied, np.maximum(halfway[index], least), 0.0)
-
-    def intervals(self, y: Array) -> Array:
-        """The ends (n, 2) of the interval that each of the counted values y (n,) stands for.
-
-        Without ties that is the value alone. With ties, every value is taken as rounded to the
-        finest step between values, and an atom stands for all within its `reach`.
-        """
-        if len(self.values) == 1 or self.counts.max() == 1:
-            return np.stack([y, y], axis=1)
-        ends = y[:, None] + np.array([-0.5, 0.5]) * np.diff(self.values).min()
-        atoms = self.values[self.atoms()]
-        for atom, reach in zip(atoms, self.reach(atoms, ATOM_REACH * y.std()), strict=True):
-            ends[np.abs(y - atom) <= reach] = atom - reach, atom + reach
-        return ends
+        return np.where(is_tied, halfway[index], 0.0)

@@ -17,6 +17,7 @@ from credibly.posterior.distribution import (
     invert_cdf,
     sobol_noise,
     some_targets,
+    with_variances,
 )
 from credibly.posterior.named import Formula
 from credibly.posterior.samples import Samples
@@ -65,10 +66,9 @@ class Derived(Distribution):
         if self.own.any():
             exact = self._exact().moments()
             mean[:, self.own] = exact.mean
-            sampled = np.einsum("naa->na", cov)[:, self.own]
-            ratio = np.ones_like(mean)
-            ratio[:, self.own] = np.einsum("naa->na", exact.cov) / np.where(sampled, sampled, 1)
-            cov = cov * np.sqrt(ratio[:, :, None] * ratio[:, None, :])
+            variances = np.einsum("naa->na", cov).copy()
+            variances[:, self.own] = np.einsum("naa->na", exact.cov)
+            cov = with_variances(cov, variances)
         return Moments(mean, cov)
 
     def log_prob(self, y: Array) -> Array:
@@ -148,6 +148,8 @@ class Scaled(Distribution):
         return Moments(mean, self.s * cov, *(c if c is None else self.s * c for c in shares))
 
     def log_prob(self, y: Array) -> Array:
+        if any(link.has_masses for link in self.parent.links):
+            raise UnavailableError("σ-scaling moves point masses, so it has no log_prob there")
         return self.parent.log_prob(self.stretch(y, -0.5)) - y.shape[-1] / 2 * np.log(self.s)
 
     def cdf(self, y: Array) -> Array:
@@ -283,7 +285,7 @@ class Reweighted(Distribution):
         self, parent: Distribution, log_weight: Callable[[Array], Array], support: Support
     ) -> None:
         self.parent, self.log_weight, self.support = parent, log_weight, support
-        stored = parent.stored
+        stored, self.links = parent.stored, parent.links
         self.steps = STEPS if stored is None else ()
         pool = parent.draw(sobol_noise(parent.noise_size, POOL)) if stored is None else stored
         self.pool_logs = log_weight(pool)

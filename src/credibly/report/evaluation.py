@@ -48,6 +48,7 @@ def write_report(
     baseline: Posterior | None = None,
     importance: Importance | None = None,
     groups: Any = None,
+    censored: Any = None,
 ) -> Scores:
     """Score `post` against y, and write index.html, metrics.json and the figures into `folder`.
 
@@ -61,6 +62,7 @@ def write_report(
         baseline: the same rows' posterior from their power spectra alone.
         importance: what `feature_importance` found.
         groups: a label for each row, where rows are related: see `evaluate`.
+        censored: which true values are only limits, likewise.
     """
     check_folder(folder)
     if box is not None and not 0 < box < np.inf:
@@ -69,7 +71,7 @@ def write_report(
     channels = None if field is None else as_channels(field)
     post, truth = with_derived(post, y)
     names = _row_names(len(post), ids, rows)
-    scores = evaluate(post, truth, groups=groups)
+    scores = evaluate(post, truth, groups=groups, censored=censored)
     models, gain = {"": post}, None
     if baseline is not None:
         models = {"Field": post, "P(k)": _derived_like(post, baseline)}

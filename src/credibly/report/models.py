@@ -34,9 +34,10 @@ def report_on(
     fields = data.X if isinstance(data.X, Fields) else None
     post, baseline = model.predict_posterior(data.X), getattr(model, "baseline_", None)
     notes, importance, groups = data.notes, None, related_rows(data)
+    notes += tuple(getattr(model, "target_notes_", ()))
     if data.kind == "table" and data.X.shape[1] > MOST_FEATURES:
         notes += (f"Features are ranked only in tables of up to {MOST_FEATURES}.",)
-    elif data.kind == "table" and len(data) > 1:
+    elif data.kind == "table" and len(data) > 1 and data.censored is None:
         importance = feature_importance(model, data.X, data.y, groups=groups)
     scores = write_report(
         folder,
@@ -52,6 +53,7 @@ def report_on(
         baseline=None if baseline is None else baseline.predict_posterior(data.X),
         importance=importance,
         groups=groups,
+        censored=data.censored,
     )
     return scores, (*notes, *post.notes)
 

@@ -169,3 +169,18 @@ def _frame_of_columns(columns: Mapping[Any, Any]) -> Any:
         return as_pandas(pd.DataFrame([plain] if one_row else plain).infer_objects())
     except ValueError as error:
         raise InputError(f"these columns make no table: {error}") from None
+
+
+def censored_sides(censored: Any, shape: tuple[int, ...]) -> NDArray[np.float64] | None:
+    """(n, 1): 1 where the true value is at least the one given, −1 where at most, and else 0."""
+    if censored is None:
+        return None
+    if shape[1] > 1:
+        raise InputError(f"only a single target can be censored, but there are {shape[1]}")
+    sides = as_floats(censored, "censored")
+    if sides.size != shape[0] or not np.isin(sides, (-1, 0, 1)).all():
+        raise InputError(
+            f"censored must have {shape[0]} values: true or 1 where the true value is at least y, "
+            "-1 where it is at most y, and else false or 0"
+        )
+    return sides.reshape(shape)

@@ -74,6 +74,8 @@ def compare(
     seeds = _listed(seeds, seed or 0)
     if not methods or not seeds or not test or jobs < 1:
         raise InputError("a comparison needs a method, a seed, a job and a test share above 0")
+    if data.censored is not None and data.censored.any():
+        raise InputError("methods cannot be compared on censored targets; fit and evaluate each")
     for model in methods.values():  # before any time is spent on the others
         model.check_options(data.X, data.k)
     split = Split.of(len(data), test, seeds[0] if seed is None else seed, data.groups, data.times)

@@ -40,8 +40,12 @@ def fit_dataset(model: Any, data: Dataset, test: float | Split = 0.2) -> Any:
     if data.groups is not None and np.isin(data.groups[~seen], data.groups[seen]).any():
         raise InputError("the test rows must be whole groups")
     groups = data.groups if data.times is None else split.spans(data.times)
-    wavenumbers = {"k": data.k} if has_fit_parameter(model, "k") else {}
-    model.fit(data.X, data.y, seen, validation=split.validation, groups=groups, **wavenumbers)
+    extra: dict[str, Any] = {"k": data.k} if has_fit_parameter(model, "k") else {}
+    if data.censored is not None:
+        if not has_fit_parameter(model, "censored"):
+            raise InputError(f"{type(model).__name__} takes no censored targets")
+        extra["censored"] = data.censored
+    model.fit(data.X, data.y, seen, validation=split.validation, groups=groups, **extra)
     hashes = vars(model).pop("fingerprints_", None)  # of fields, which need not be read again
     hashes = model.coder_.fingerprints(data) if hashes is None else hashes
     model.provenance_ = Provenance(source_of(data), str(split), record(data, hashes, seen))
@@ -55,6 +59,8 @@ def adapt_dataset(model: Any, data: Dataset, test: float = 0.0, seed: int = 0) -
     """
     if not hasattr(model, "adapt"):
         raise InputError(f"only a network can be adapted, not a {type(model).__name__}")
+    if data.censored is not None and data.censored.any():
+        raise InputError("a model cannot be adapted to censored targets")
     held = Split.of(len(data), test, seed, data.groups, data.times).test
     seen, hashes = ~np.isin(np.arange(len(data)), held), model.coder_.fingerprints(data)
     if model.provenance_.fitted:

@@ -31,7 +31,7 @@ def load_probabilistic(path: PathLike, device: str | None = None) -> Any:
 
 def source_of(data: Dataset) -> Source:
     """What says which kind of data this is, whatever file it comes in."""
-    options = {name: data.options.get(name) for name in ("array", "group", "time")}
+    options = {name: data.options.get(name) for name in ("array", "group", "time", "censored")}
     ids = None if data.labels is None else list(data.labels)
     return Source(data.kind, data.k, data.redshift, data.quantity, id=ids, **options)
 
@@ -66,7 +66,7 @@ def _remembered(model: Any, path: Path, scoring: bool) -> dict[str, Any]:
     if container == "table":
         options = {name: known.get(name) for name in ("features", "text", "numeric")}
         reserved = list(dict.fromkeys([*model.target_names_, *model.coder_.column_names]))
-        split = {"group": learned.group, "time": learned.time} if scoring else {}
+        split = {name: getattr(learned, name) for name in ("group", "time", "censored") if scoring}
         return options | split | {"optional_id": learned.id, "reserved": reserved}
     known = {"redshift": learned.redshift, "array": learned.array} | known
     if container == "stack":

@@ -30,6 +30,7 @@ def read_records(
     reserved: Names = (),
     group: str | None = None,
     time: str | None = None,
+    censored: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     dayfirst: bool | None = None,
@@ -48,17 +49,22 @@ def read_records(
         reserved: a model's other names, whose columns must not stand in for those asked for.
         group: rows with one value in this column stay on one side of every split.
         time: the rows that are latest by this column test, and those before them validate.
+        censored: a column that is 1 or true where the true value is at least the target, and −1
+            where it is at most that. Or COLUMN=VALUE, such as "died=0", for the first.
         sheet, decimal, dayfirst: see `Table`.
     """
     if group is not None and time is not None:
         raise InputError("split either by group or by time, not by both")
     table = Table(path, sheet=sheet, decimal=decimal, dayfirst=dayfirst)
+    marks, _, mark = (
+        (censored or "").partition("=") if censored not in table.names else (censored, "", "")
+    )
     if features is not None:
         lists = (targets, features, drop, text, numeric, id, optional_id, reserved)
-        table.adopt_names([*chain(*map(as_names, lists)), *filter(None, (group, time))])
+        table.adopt_names([*chain(*map(as_names, lists)), *filter(None, (group, time, marks))])
 
     # Give each column its part.
-    drop, id = table.require(drop), table.require(id)
+    drop, id = table.require([*as_names(drop), *filter(None, [marks])]), table.require(id)
     id += [name for name in as_names(optional_id) if name in table.names and name not in id]
     no_inputs = {*table.require(targets), *drop}
     infers_group = bool(targets) and group is None and time is None
@@ -84,6 +90,8 @@ def read_records(
     X = table.inputs(features, text, numeric)
     table.note_units(X, y)
     data = Dataset(X, y, "table", np.arange(len(y)) + 1, labels=table.text(id) if id else None)
+    if marks:
+        data = replace(data, censored=_censoring(table, marks, mark, rows))
     if len(rows) < len(data):
         data = data.subset(rows)
 
@@ -134,6 +142,27 @@ def _rows_with_targets(table: Table, y: pd.DataFrame) -> NDArray[np.intp]:
             f"the first is row {lacking.argmax() + 1}."
         )
     return np.flatnonzero(~lacking)
+
+
+def _censoring(table: Table, name: str, mark: str, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    """1, −1 or 0 for every row of the table. The `rows` that are used must have a value."""
+    cells = table.text(name)
+    table.complete(cells.iloc[rows], "censoring")
+    if mark:
+        is_marked = (
+            cells[name].map(lambda cell: unpadded(str(cell)).lower())
+            == unpadded(mark.strip()).lower()
+        )
+        if not is_marked.any():
+            table.notes.append(f"No row has {name} = {mark}, so none is censored.")
+        return is_marked.to_numpy(float)
+    sides = table.frame(name)[name]
+    if not sides.iloc[rows].isin([-1, 0, 1]).all():
+        raise InputError(
+            f"{table.path}: {name!r} must hold 1 or true for a censored row, and else 0 or false; "
+            f"or name the value that marks one, as {name}=VALUE"
+        )
+    return sides.to_numpy(float)
 
 
 def _group_hashes(labels: pd.Series, data: Dataset) -> NDArray[np.intp]:

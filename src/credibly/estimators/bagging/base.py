@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from credibly.errors import InputError
 from credibly.estimators.base import Regressor
+from credibly.estimators.examples import Examples
 from credibly.estimators.inputs.table import TableCoder
 from credibly.estimators.scaling import robust_scale
 from credibly.estimators.splits import Rows, folds, generator, split_validation
@@ -56,6 +57,16 @@ class Task:
     bagging: Bagging
     rng: np.random.Generator
     threads: Map
+    examples: Examples
+
+    def of_rows(self, chosen: NDArray[np.bool_]) -> "Task":
+        """The same task on only some rows, in bags of their own."""
+        rows, weights = self.rows[chosen[self.rows]], self.bagging.weights * chosen
+        reserved = np.setdiff1d(np.flatnonzero(weights), rows)
+        weights /= weights[chosen].mean()
+        left_out = _left_out(rows, len(self.bagging.bags), self.rng, self.groups)
+        bagging = Bagging.leaving_out(left_out, rows, reserved, weights, self.rng)
+        return replace(self, rows=rows, bagging=replace(bagging, map=self.bagging.map))
 
 
 class BaggedRegressor(Regressor):
@@ -72,10 +83,16 @@ class BaggedRegressor(Regressor):
 
     @contextmanager
     def _task(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: ArrayLike | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        validation: ArrayLike | None = None,
+        censored: Any = None,
     ) -> Iterator[Task]:
         """Check and code the data. The threads live for as long as the block."""
-        X, examples = self._begin(X, y, sample_weight, groups, validation)
+        X, examples = self._begin(X, y, sample_weight, groups, validation, censored)
         rng = generator(self.random_state)
         self._check_one_target(y)
         self.check_options(X)
@@ -94,7 +111,9 @@ class BaggedRegressor(Regressor):
             if self.n_jobs or len(rows) >= THREADS_PAY_FROM:
                 bagging = replace(bagging, map=team.map)
             numeric = self.coder_.numeric
-            yield Task(coded, numeric, target, z, rows, examples.groups, bagging, rng, team.map)
+            yield Task(
+                coded, numeric, target, z, rows, examples.groups, bagging, rng, team.map, examples
+            )
 
     def _standardise(self, y: Array, rows: Rows, used: Rows) -> Array:
         """Learn the centre and scale from some `rows`. A row that is not `used` becomes 0."""

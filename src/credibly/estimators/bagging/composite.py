@@ -47,7 +47,10 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
 
         Rows with one label in `groups` are held out together.
         """
-        with self._task(X, y, sample_weight, groups, validation) as task:
+        return self._fit(X, y, sample_weight, groups, validation)
+
+    def _fit(self, *data: Any) -> Self:
+        with self._task(*data) as task:
             support = Support.of(task.y[:, None], self.target_names_, self.bounds, task.rows)
             self._learn(task, self._learner(task))
             groups = None if task.groups is None else task.groups[task.rows]
@@ -65,10 +68,13 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
             partial(_at, source, inputs.features),
             np.arange(len(inputs)),
             row_size + inputs.features.shape[1],
-            self.support_.bounds(names),
+            self._bounds(),
             labels=row_labels(X),
             **self.domain_.judge(inputs),
         )
+
+    def _bounds(self) -> Bounds:
+        return self.support_.bounds(self.target_names_)
 
     @abstractmethod
     def _learn(self, task: Task, learner: Learner) -> None:

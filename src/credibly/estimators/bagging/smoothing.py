@@ -24,7 +24,7 @@ from credibly.estimators.bagging.base import OPTIMISM
 from credibly.posterior import Array
 from credibly.runtime.threads import blas_threads
 
-TAILS = np.array([1.2, 3.0, 10.0])
+TAILS, LEAST_TAILS = np.array([1.2, 3.0, 10.0]), np.array([1.0, 1.2, 1.5])
 # log stretch, log a, log b, log c, the two tilts, and the tails' log weights.
 PRIOR_MEAN = np.array([0.0, 0.0, -1.5, -1.5, 0.0, 0.0, -3.0, -5.0, -8.0])
 PRIOR_WIDTH = np.array([0.5, 0.5, 1.5, 1.5, 0.5, 0.5, 1.0, 1.0, 1.0])
@@ -56,17 +56,24 @@ class Pooled(NamedTuple):
 class KernelLayout:
     """What smoothing needs of sorted quantiles and their disagreement (n, m).
 
-    c is in multiples of `unit`.
+    c is in multiples of `unit`. Tails that are usually wider than `widest` shrink to `LEAST_TAILS`.
     """
 
-    def __init__(self, quantiles: Array, unit: float, disagreement: Array | None = None) -> None:
+    def __init__(
+        self,
+        quantiles: Array,
+        unit: float,
+        disagreement: Array | None = None,
+        widest: float = np.inf,
+    ) -> None:
         n, m = quantiles.shape
         self.centre = quantiles.mean(axis=1, keepdims=True)
         self.offsets = np.concatenate([quantiles - self.centre, np.zeros((n, len(TAILS)))], axis=1)
         gaps = np.gradient(quantiles, axis=1) if m > 1 else np.zeros((n, 1))
         self.gaps = np.concatenate([gaps**2, np.zeros((n, len(TAILS)))], axis=1)
         self.spread, self.unit = quantiles.var(axis=1, keepdims=True), unit**2
-        self.reach = np.append(np.ones(m), TAILS**2)
+        tails = np.clip(widest / unit, LEAST_TAILS, TAILS)
+        self.reach = np.append(np.ones(m), tails**2)
         self.is_tail = np.arange(m + len(TAILS)) >= m
         self.even = np.where(self.is_tail, 0, -np.log(m))
         places = (2 * np.arange(m) + 1) / m - 1
@@ -75,7 +82,7 @@ class KernelLayout:
         self.disagreement = None
         if disagreement is not None:
             self.disagreement = np.hstack(
-                [disagreement, np.outer(disagreement.mean(axis=1), TAILS**2)]
+                [disagreement, np.outer(disagreement.mean(axis=1), tails**2)]
             )
 
     def kernels(self, theta: Array) -> Kernels:
@@ -118,13 +125,14 @@ class Smoothing:
 
     theta: Array
     unit: float
+    widest: float = np.inf
 
     @classmethod
-    def fit(cls, pooled: Pooled, y: Array, weights: Array) -> "Smoothing":
+    def fit(cls, pooled: Pooled, y: Array, weights: Array, widest: float = np.inf) -> "Smoothing":
         """Calibrate on what was predicted for held-out targets (n,)."""
         quantiles, disagreement, surplus = pooled
         unit = max(float(np.quantile(np.abs(y - quantiles.mean(axis=1)), 0.68)), 1e-6)
-        shape = KernelLayout(quantiles, unit, disagreement)
+        shape = KernelLayout(quantiles, unit, disagreement, widest)
         shares, count = weights / weights.sum(), weights.sum() ** 2 / (weights @ weights)
         mean, width = PRIOR_MEAN, PRIOR_WIDTH
         if disagreement is not None:
@@ -144,9 +152,11 @@ class Smoothing:
         if disagreement is not None:
             factor = np.exp(2 * found.x[D]) * (1 + OPTIMISM / count)
             found.x[D] = np.log(max(factor - surplus, factor / 4)) / 2
-        return cls(found.x, unit)
+        return cls(found.x, unit, widest)
 
     def __call__(self, quantiles: Array) -> Kernels:
         """The kernels for each bag's sorted quantiles (n, bags, m)."""
         disagreement = quantiles.var(axis=1, ddof=1) if len(self.theta) > D else None
-        return KernelLayout(quantiles.mean(axis=1), self.unit, disagreement).kernels(self.theta)
+        return KernelLayout(quantiles.mean(axis=1), self.unit, disagreement, self.widest).kernels(
+            self.theta
+        )

@@ -115,6 +115,10 @@ class Coder(Variant):
         """The same inputs, under a coder that has seen the targets of only these rows."""
         return inputs
 
+    def compressed(self, X: Any, y: Array, rows: Rows) -> Inputs | None:
+        """X under another coder, which compresses it linearly; or None, if that cannot help."""
+        return None
+
     def fit_detector(self, inputs: Inputs, examples: Examples) -> Detector:
         """Learn what is familiar from the examples that have any weight."""
         return RowDetector.fit(inputs.summarise()[examples.used], examples.used_groups)

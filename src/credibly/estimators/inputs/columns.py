@@ -32,6 +32,10 @@ is how often a familiar row brings a new one."""
 LINEAR_UP_TO = 4.0
 """Beyond this many standard deviations a feature grows logarithmically, which tames outliers."""
 
+HEAPED = 0.1
+"""A quarter of a Gaussian's sizes are below 0.32 of its standard deviation, and of an exponential's
+0.29. A log-normal of σ = 1.5 has 0.08."""
+
 LARGEST = 12.0
 """There it stops, some 3,000 standard deviations out, or a stray 1e30 would derail a network."""
 
@@ -42,7 +46,8 @@ class Column:
 
     `rare` lists the levels that training had besides `levels`; it is None where new ones are usual.
     Both hold hashes, so that a model carries no cell's text. The levels of a column that `is_code`
-    match with or without their leading zeros. `has_zone` is None where it is not known.
+    match with or without their leading zeros. `has_zone` is None where it is not known. Numbers
+    over many decades have a `knee`, and `centre` and `scale` are then those of asinh(x / knee).
     """
 
     name: str
@@ -57,6 +62,7 @@ class Column:
     is_code: bool = False
     has_zone: bool | None = None
     unit: str | None = None
+    knee: float = 0.0
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, y: Array | None = None) -> "Column":
@@ -67,12 +73,13 @@ class Column:
         if not is_date and is_identifier(name, numbers, y):
             return cls(name, is_identifier=True)
         gaps = np.isnan(numbers)
-        centre, scale = robust_scale(numbers[~gaps])
+        knee = 0.0 if is_date else _knee(numbers[~gaps])
+        centre, scale = robust_scale(_bent(numbers[~gaps], knee))
         fitted = cls(
             name, None, centre, scale, bool(gaps.any()), is_date, is_empty=bool(gaps.all())
         )
         has_zone = column.dt.tz is not None if is_date else None
-        return replace(fitted, has_zone=has_zone, unit=unit_of(values, column))
+        return replace(fitted, has_zone=has_zone, unit=unit_of(values, column), knee=knee)
 
     @classmethod
     def _of_text(cls, name: str, values: pd.Series, y: Array | None) -> "Column":
@@ -97,6 +104,18 @@ class Column:
         rare, gaps = ranked[len(levels) :] if closed else None, bool((codes < 0).any())
         column = cls(name, levels, has_gaps=gaps, rare=rare, is_identifier=is_open and not levels)
         return replace(column, is_code=is_code)
+
+    def logarithmic(self, frame: pd.DataFrame) -> "Column":
+        """The same column coded by its logarithm, if it holds positive numbers in this frame."""
+        if not self.scale or self.is_date:
+            return self
+        numbers = self.floats(frame[self.name])
+        numbers = numbers[~np.isnan(numbers)]
+        if numbers.min() <= 0:
+            return self
+        knee = float(numbers.min()) / 100
+        centre, scale = robust_scale(_bent(numbers, knee))
+        return replace(self, knee=knee, centre=centre, scale=scale) if scale else self
 
     @property
     def flags(self) -> int:
@@ -134,12 +153,14 @@ class Column:
     def _are_percents(self, numbers: Array) -> bool:
         """Whether most numbers are far beyond the learned fractions, but near 100 times those."""
         far = 3 * LINEAR_UP_TO * self.scale
-        as_given, divided = (np.abs(numbers / unit - self.centre) for unit in (1, 100))
+        as_given, divided = (
+            np.abs(_bent(numbers / unit, self.knee) - self.centre) for unit in (1, 100)
+        )
         return 2 * ((as_given > far) & (divided < far)).sum() > np.isfinite(numbers).sum()
 
     def number(self, values: pd.Series) -> Array:
         """The standardised values (n,), with the centre for a gap."""
-        z = (self.floats(values) - self.centre) / self.scale
+        z = (_bent(self.floats(values), self.knee) - self.centre) / self.scale
         z[np.isnan(z)] = 0
         far = np.abs(z) > LINEAR_UP_TO
         beyond = np.minimum(np.log1p(np.abs(z[far]) - LINEAR_UP_TO), LARGEST - LINEAR_UP_TO)
@@ -149,7 +170,8 @@ class Column:
     def original(self, coded: Array) -> Array:
         """Invert `number`."""
         inner = np.clip(coded, -LINEAR_UP_TO, LINEAR_UP_TO)
-        return self.centre + self.scale * (inner + np.sign(coded) * np.expm1(np.abs(coded - inner)))
+        x = self.centre + self.scale * (inner + np.sign(coded) * np.expm1(np.abs(coded - inner)))
+        return self.knee * np.sinh(x) if self.knee else x
 
     def flag(self, values: pd.Series) -> Rows:
         """Which of its indicators each value (n,) sets, or -1 for none."""
@@ -191,6 +213,22 @@ class Column:
         # A file spells a gap "NA", which pandas may have read as one in training.
         gaps = np.array([text.lower() in MISSING for text in texts], bool) & (places < 0)
         return np.append(places, -1)[codes], np.append(gaps, True)[codes]
+
+
+def _knee(numbers: Array) -> float:
+    """Where a logarithm should begin, if a linear scale would heap the small values; else 0.
+
+    It would if a quarter of the sizes are below `HEAPED` of the standard deviation.
+    """
+    sizes = np.abs(numbers[numbers != 0])
+    if len(np.unique(sizes[:10_000])) < 10:
+        return 0.0
+    least, quarter = np.quantile(sizes, [0.02, 0.25])
+    return float(least) if quarter < HEAPED * robust_scale(numbers[numbers != 0])[1] else 0.0
+
+
+def _bent(numbers: Array, knee: float) -> Array:
+    return np.arcsinh(numbers / knee) if knee else numbers
 
 
 def hash_levels(texts: Iterable[str], is_code: bool = False) -> list[str]:

@@ -6,6 +6,8 @@ A suite has too few boxes for a network to learn each summary's noise, so a line
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincc
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
@@ -15,6 +17,10 @@ from credibly.posterior import Array
 
 MOST_LEVERAGE = 1 / 3
 """A ridge that spends a larger share of the rows' degrees of freedom reproduces their targets."""
+SIGNIFICANCE = 1e-3
+"""The chance that a useless column is kept."""
+NUISANCES = 2
+"""A table keeps so many more principal directions than it has targets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,48 @@ class Compression:
         fitted = cls(centre, directions @ white / spread[:, None])
         changes = _leave_one_out_changes(z[:, rest], scale(y), np.atleast_1d(ridge.alpha_))
         return fitted, fitted(x) + changes @ white[:d]
+
+    @classmethod
+    def of_columns(cls, x: Array, y: Array) -> tuple["Compression", Array]:
+        """`fit`, for a table of whose columns many may say nothing. Those get no weight."""
+        kept = _informative(x, y)
+        found, features = cls.fit(x[:, kept], y, int(kept.sum()), y.shape[1] + NUISANCES)
+        projection = np.zeros((len(kept), features.shape[1]))
+        projection[kept] = found.projection
+        return cls(x.mean(axis=0), projection), features
+
+
+def ridge_error(x: Array, y: Array) -> float:
+    """The mean over the targets of the log of their leave-one-out squared error under a ridge."""
+    return float(np.log(1e-300 - _ridge(x, y).best_score_).mean())
+
+
+def _ridge(x: Array, y: Array) -> RidgeCV:
+    return RidgeCV(np.logspace(-5, 5, 21), alpha_per_target=True).fit(x, scale(y))
+
+
+def _informative(x: Array, y: Array) -> NDArray[np.bool_]:
+    """The columns that the targets predict, or that those columns do; or all, if the rest help."""
+    standard = scale(y)
+    kept = _is_predicted(x, np.hstack([standard, standard**2]))
+    if kept.all() or not kept.any():
+        return np.ones(len(kept), bool)
+    leading = np.linalg.svd(scale(x[:, kept]), full_matrices=False).U[:, : len(x) // 10]
+    kept |= _is_predicted(x, leading, SIGNIFICANCE**2)
+    if kept.all():
+        return kept
+    residuals = standard - _ridge(x[:, kept], y).predict(x[:, kept]).reshape(y.shape)
+    return kept | (ridge_error(x[:, ~kept], residuals) < -0.02)
+
+
+def _is_predicted(x: Array, terms: Array, significance: float = SIGNIFICANCE) -> NDArray[np.bool_]:
+    """Whether a linear function of the terms (n, k) explains each column, by the F test."""
+    n, k = terms.shape
+    if k > n / 2:
+        return np.ones(x.shape[1], bool)
+    basis = np.linalg.qr(terms - terms.mean(axis=0)).Q
+    explained = ((basis.T @ scale(x)) ** 2).sum(axis=0) / n
+    return np.asarray(betaincc(k / 2, (n - k - 1) / 2, explained.clip(0, 1)) < significance)
 
 
 def _signal_directions(z: Array, count: int) -> Array:

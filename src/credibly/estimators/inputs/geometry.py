@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,17 @@ LEAST_TOLERANCE, SCATTERS = 0.1, 10
 """The mean of few cells is zero only by so many times its scatter among the training fields."""
 
 
+def example_shape(X: Any) -> tuple[int, ...]:
+    """The shape of one of X's examples, without reading it; () if X does not tell."""
+    if isinstance(X, list | tuple):
+        return np.shape(X[0]) if X else ()
+    return tuple(getattr(X, "shape", ())[1:])
+
+
 def is_fields(X: Any) -> bool:
-    """Whether X is a stack of cubes or maps rather than a table."""
-    axes = 1 + np.ndim(X[0]) if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2)
-    return axes > 2
+    """Whether X is a stack of cubes or maps, with any channels first or last."""
+    shape = example_shape(X)
+    return isinstance(X, Fields) or any(a == b >= SMALLEST_GRID for a, b in pairwise(shape))
 
 
 @dataclass(frozen=True)

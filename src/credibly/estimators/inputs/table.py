@@ -1,7 +1,7 @@
 """Tables: from columns of any type to a matrix of standardised numbers and indicators."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,23 @@ from credibly.errors import InputError
 from credibly.estimators.examples import Rows
 from credibly.estimators.inputs.base import Coder, Inputs, check_room
 from credibly.estimators.inputs.columns import MOST_LEVELS, Column
-from credibly.estimators.inputs.geometry import is_fields
+from credibly.estimators.inputs.compression import Compression, ridge_error
+from credibly.estimators.inputs.geometry import example_shape, is_fields
 from credibly.estimators.inputs.measuring import Measurements
 from credibly.posterior import Array
 from credibly.runtime.arrays import as_pandas
 from credibly.runtime.resources import check_memory
+
+FEWEST_COMPRESSED = 25
+"""With fewer columns of numbers, a network can learn each one's noise itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class CodedColumns(Inputs):
+    """The inputs of a fit with a compression, and the `coded` columns, which folds compress
+    anew."""
+
+    coded: Array = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -30,11 +42,12 @@ class TableCoder(Coder, name="table"):
     """Codes a table as its `numeric` standardised numbers, followed by 0-or-1 indicators.
 
     A data frame's columns are matched by name, and others in it are ignored. Constant columns and
-    identifiers are left out. An unseen level sets no indicator.
+    identifiers are left out. An unseen level sets no indicator. A `compression` may follow.
     """
 
     columns: tuple[Column, ...]
     named: bool
+    compression: Compression | None = None
 
     description = "a table"
 
@@ -44,7 +57,7 @@ class TableCoder(Coder, name="table"):
 
     @classmethod
     def recognises(cls, X: Any) -> bool:
-        return not (is_fields(X) or isinstance(X, Measurements))
+        return len(example_shape(X)) < 2 and not isinstance(X, Measurements)
 
     @classmethod
     def fit(cls, X: Any, y: Array, rows: Rows, options: Mapping[str, Any]) -> Inputs:
@@ -58,7 +71,32 @@ class TableCoder(Coder, name="table"):
             raise InputError("the model was fitted to a table, but X holds fields")
         X = as_pandas(X)
         features = self.transform(X)
-        return Inputs(self, features, self.numbers(features), self.unseen(X))
+        numbers = self.numbers(features)
+        features = self.compression(features) if self.compression else features
+        return Inputs(self, features, numbers, self.unseen(X))
+
+    def compressed(self, X: Any, y: Array, rows: Rows) -> Inputs | None:
+        """For many columns of numbers. Positive ones go as logarithms, if those predict better."""
+        if self.numeric < max(FEWEST_COMPRESSED, 4 * y.shape[1]) or len(rows) < FEWEST_COMPRESSED:
+            return None
+        frame = self.select(X).iloc[rows]
+        logs = replace(self, columns=tuple(c.logarithmic(frame) for c in self.columns))
+        tried = [
+            (coder, coder.transform(X)) for coder in ([self] if logs == self else [self, logs])
+        ]
+        coder, coded = min(tried, key=lambda pair: ridge_error(pair[1][rows], y[rows]))
+        return coder._compressing(
+            CodedColumns(coder, coded, coder.numbers(coded), coded=coded), y, rows
+        )
+
+    def refit(self, inputs: Inputs, y: Array, rows: Rows) -> Inputs:
+        return self._compressing(inputs, y, rows) if isinstance(inputs, CodedColumns) else inputs
+
+    def _compressing(self, inputs: "CodedColumns", y: Array, rows: Rows) -> Inputs:
+        compression, own_features = Compression.of_columns(inputs.coded[rows], y[rows])
+        features = compression(inputs.coded)
+        features[rows] = own_features
+        return replace(inputs, coder=replace(self, compression=compression), features=features)
 
     def example(self) -> Any:
         gaps = np.full((1, len(self.columns)), np.nan)
@@ -133,11 +171,15 @@ class TableCoder(Coder, name="table"):
 
     @property
     def numeric(self) -> int:
+        return 0 if self.compression else self.number_count
+
+    @property
+    def number_count(self) -> int:
         return sum(column.scale > 0 for column in self.columns)
 
     def transform(self, X: Any) -> Array:
         """A finite matrix (n, p), with p ≥ 1."""
-        frame, start = self.select(X), self.numeric
+        frame, start = self.select(X), self.number_count
         width = start + sum(column.flags for column in self.columns)
         check_memory(16 * len(frame) * width, f"coding {len(frame):,} rows as {width:,} numbers")
         coded = np.zeros((len(frame), max(width, 1)))
@@ -152,7 +194,9 @@ class TableCoder(Coder, name="table"):
 
     def numbers(self, features: Array) -> Array:
         """The features that are no indicators; a column of zeros, if there are none."""
-        return features[:, : self.numeric] if self.numeric else np.zeros((len(features), 1))
+        return (
+            features[:, : self.number_count] if self.number_count else np.zeros((len(features), 1))
+        )
 
     def unseen(self, X: Any) -> NDArray[np.bool_]:
         """Which rows (n,) have a value of a kind that training never had: see `Column.unseen`."""

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from credibly.estimators.examples import Examples
+from credibly.estimators.links import admitting
 from credibly.estimators.neural.calibration import LOG_WIDEST, HeldOut, fit_widths
 from credibly.estimators.neural.correction import Correction
 from credibly.estimators.neural.predictive import Predictive, aligned
-from credibly.estimators.neural.targets import TargetCoder, tie_cells
+from credibly.estimators.neural.targets import TargetCoder
 from credibly.posterior import Array
 
 FEWEST_TO_ADAPT = 10
@@ -26,6 +27,9 @@ def adapted(source: Predictive, examples: Examples, standardised: bool) -> Targe
     A network is lost on features far from those that it learned. If those were `standardised`,
     centring the new ones is tried too, and then scaling them.
     """
+    if source.targets.truncated:  # other heads learned within their limits
+        links = tuple(map(admitting, source.targets.links, examples.y.T))
+        source = replace(source, targets=replace(source.targets, links=links))
     features = source.features[0].numpy()
     choices: list[tuple[Array | float, Array | float]] = [(0.0, 1.0)]
     if standardised:
@@ -52,7 +56,7 @@ def _corrected(source: Predictive, examples: Examples) -> tuple[TargetCoder, Cor
     groups = rows if examples.groups is None else examples.groups
 
     def moments(shift: Array) -> tuple[Array, Array]:
-        found = head.predictive(outputs, targets.to_targets(features, shift)).moments()
+        found = head.posterior(outputs, targets.to_targets(features, shift)).moments()
         return found.mean, np.einsum("naa->na", found.cov)
 
     shift = unseen = np.zeros_like(y)
@@ -67,11 +71,9 @@ def _corrected(source: Predictive, examples: Examples) -> tuple[TargetCoder, Cor
         goals, weights = shift + (y - mean) / slope, slope**2 / variance
         correction, unseen = correction.fitted(features, goals, weights, groups)
         shift = correction(features)
-    cells = tie_cells(y, y)
     to_targets = targets.to_targets(features, unseen)
     # Real data can be far noisier than a simulation: too far for a search that starts from 1.
     needed = targets.widen * np.median(np.abs(goals - unseen) * weights**0.5, axis=0) / ndtri(0.75)
     around = np.where(needed > np.exp(LOG_WIDEST), needed, 1)
-    judge = HeldOut(head, outputs, to_targets, y, cells, examples.weights)
-    widen, tail = fit_widths([judge], around)
-    return replace(targets, widen=widen, tail=tail), correction, judge.log_likelihood(widen, tail)
+    widen, tail, score = fit_widths([HeldOut(head, outputs, to_targets, examples)], around)
+    return replace(targets, widen=widen, tail=tail), correction, score

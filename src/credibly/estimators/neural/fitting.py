@@ -14,15 +14,16 @@ from credibly.errors import InputError
 from credibly.estimators.examples import Examples
 from credibly.estimators.inputs import OWN_ENCODER, Inputs
 from credibly.estimators.neural.checkpoints import to_tensors, train
-from credibly.estimators.neural.settings import ENCODERS, MOST_FOLDS, FitSettings
-from credibly.estimators.neural.targets import TargetCoder
+from credibly.estimators.neural.settings import ENCODERS, MOST_FOLDS, Candidate, FitSettings
+from credibly.estimators.neural.targets import TargetCoder, standardise
 from credibly.estimators.splits import Rows, folds
 from credibly.nn.devices import DeviceBatches, pick_device, seeded
 from credibly.nn.heads import HEADS
 from credibly.nn.network import Network
 from credibly.nn.training import Task, Trainer, encode
 from credibly.parallel import each, on_cluster
-from credibly.posterior import Array, Support
+from credibly.posterior import Array
+from credibly.posterior.links import Link
 from credibly.runtime.files import PathLike
 from credibly.runtime.resources import cores
 from credibly.runtime.threads import torch_threads
@@ -53,7 +54,7 @@ class Problem:
 
     inputs: Inputs
     examples: Examples
-    support: Support
+    links: tuple[Link, ...]
     training: Rows
     validation: Rows
     seed: int
@@ -64,20 +65,35 @@ class Problem:
     def train(self, settings: FitSettings, stage: str, until: int | None = None) -> Trained:
         """Train a new network, `until` an epoch if that is given. The bar shows the `stage`."""
         inputs, targets = self.inputs, self._code_targets(settings)
-        values = *targets.standardise(self.examples.y, inputs.features), self.examples.weights
+        examples, to_targets = self.examples, targets.to_targets(inputs.features)
+        values = *standardise(examples.y, to_targets, examples.censored, True), examples.weights
         u, log_slopes, weights = (torch.tensor(array).float() for array in values)
         rows = torch.tensor(self.training), torch.tensor(self.validation)
         network = build_network(
-            settings, targets.floor, inputs.shape, inputs.coder.numeric, self.seed, self.own_encoder
+            settings,
+            targets.floor,
+            inputs.shape,
+            inputs.coder.numeric,
+            self.seed,
+            self.own_encoder,
+            targets.heaps(examples.y[self.training]),
         )
         device = pick_device(self.device, heavy=bool(network.encoders))
         task = Task(batches(inputs, device, keep=True), u, log_slopes, weights, *rows)
         trainer = Trainer(network.to(device), task, settings.recipe, self.seed, until)
-        data, title = [inputs.coder, inputs.features], f"{stage} ({settings.encoder})"
+        data, title = (
+            [inputs.coder, inputs.features, inputs.summaries],
+            f"{stage} ({settings.encoder})",
+        )
         with torch_threads(_useful_threads(network, settings)):
             resumed = train(trainer, self.checkpoint, data, title)
         progress = trainer.progress
         return Trained(network.cpu(), targets, progress.history, progress.kept_epoch, resumed)
+
+    def pilot_score(self, candidate: Candidate) -> float:
+        """The validation NLL of a short fit, with its handicap."""
+        pilot = replace(self, inputs=candidate.inputs).train(candidate.pilot, "Pilot")
+        return pilot.validation_nll + candidate.handicap
 
     def folds(self, count: int) -> Iterator[tuple["Problem", Rows]]:
         """The same problem with the validation rows for a part of the training rows, and that part.
@@ -95,13 +111,22 @@ class Problem:
     def _code_targets(self, settings: FitSettings) -> TargetCoder:
         y, features = self.examples.y[self.training], self.inputs.features[self.training]
         if settings.unit_targets:
-            return TargetCoder.fit_unit(y, self.support)
-        targets = TargetCoder.fit(y, self.support)
+            return TargetCoder.fit_unit(y, self.links)
+        truncates = HEADS[settings.architecture.head].truncates
+        if self.examples.censored.any() and not truncates:
+            raise InputError('censored targets need the head "mixture" or "gaussian"')
+        targets = TargetCoder.fit(y, self.links, truncates)
         return targets.with_trends(features, y, settings.trend) if settings.trend else targets
 
 
 def build_network(
-    settings: FitSettings, floor: Array, shape: list[int], numeric: int, seed: int, own_encoder: Any
+    settings: FitSettings,
+    floor: Array,
+    shape: list[int],
+    numeric: int,
+    seed: int,
+    own_encoder: Any,
+    heaps: Any = (),
 ) -> Network:
     """An untrained network for inputs of this `shape`, and targets of these least widths (d,)."""
     plan, is_own = settings.architecture, settings.encoder == OWN_ENCODER
@@ -112,6 +137,7 @@ def build_network(
         elif make := ENCODERS[settings.encoder].module:
             encoders = [make(shape, settings.width) for _ in range(plan.members)]
         head = HEADS[plan.head](len(floor), plan.components, torch.tensor(floor).float())
+        head.heaps = dict(heaps)
         return Network(plan, head, shape, encoders, numeric, replayable=not is_own).float()
 
 

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from credibly.estimators.examples import Rows
-from credibly.estimators.neural.targets import TargetCoder
+from credibly.estimators.neural.targets import TargetCoder, standardise
 from credibly.nn.devices import seeded
 from credibly.nn.heads.base import TargetMap
 from credibly.nn.network import Network, Weights
 from credibly.posterior import Array, Distribution
+from credibly.posterior.links import Link
+from credibly.posterior.truncated import DRAWS
 
 
 def aligned(features: Tensor, offset: Array | float, gain: Array | float) -> Tensor:
@@ -61,11 +63,13 @@ class Predictive:
     @property
     def row_size(self) -> int:
         inner = sum(weight.shape[:2].numel() * weight.shape[-1] for weight, _ in self.drawn)
+        if self.network.head.targets > 1 and any(link != Link() for link in self.targets.links):
+            inner += 24 * DRAWS * self.network.head.targets
         inner += self.network.members * self.features.shape[-1]  # each member gets a copy
         return (inner + self.models * self.network.head.row_size) // 4
 
     def __call__(self, rows: Rows) -> Distribution:
-        return self.network.head.predictive(self.outputs(rows), self.to_targets(rows))
+        return self.network.head.posterior(self.outputs(rows), self.to_targets(rows))
 
     def to_targets(self, rows: Rows) -> TargetMap:
         return self.targets.to_targets(self.features[0, rows].numpy())
@@ -79,10 +83,12 @@ class Predictive:
     @torch.no_grad()
     def expected_log_likelihood(self, y: Array) -> Array:
         """E_q log p(y | x, w) for each row, in the user's units and without recalibration."""
-        u, log_slope = self.targets.standardise(y, self.features[0].numpy())
+        u, log_slope = standardise(y, self.to_targets(np.arange(len(y))))
         parts = np.array_split(np.arange(len(y)), math.ceil(len(y) / 256))
         log_prob = [
-            self.network.head.log_prob(self.outputs(rows), torch.from_numpy(u[rows, None])).mean(1)
+            self.network.head.log_likelihood(
+                self.outputs(rows), torch.from_numpy(u[rows, None])
+            ).mean(1)
             for rows in parts
         ]
         return torch.cat(log_prob).numpy() + log_slope

@@ -15,11 +15,12 @@ from credibly.estimators.base import ProbabilisticRegressor
 from credibly.estimators.examples import Examples
 from credibly.estimators.inputs import Inputs
 from credibly.estimators.inputs.domain import Domain
+from credibly.estimators.links import Discrete, describe_links, find_links
 from credibly.estimators.neural.adaptation import FEWEST_TO_ADAPT, adapted
 from credibly.estimators.neural.calibration import DRAWS, held_out, recalibrated
 from credibly.estimators.neural.fitting import Problem, encoded
 from credibly.estimators.neural.predictive import Predictive
-from credibly.estimators.neural.settings import FitSettings, candidates, resolve_options
+from credibly.estimators.neural.settings import FitSettings, candidates, has_pilots, resolve_options
 from credibly.estimators.neural.targets import TargetCoder
 from credibly.estimators.splits import Rows, check_groups, generator, split_validation
 from credibly.nn.devices import seeded
@@ -46,7 +47,10 @@ class NeuralRegressor(ProbabilisticRegressor):
         head: "mixture", "gaussian" or "flow".
         members: the ensemble's size.
         epochs: the most passes over the data.
-        bounds: limits of targets, such as {"Omega_m": (0.1, 0.5)}; None leaves a side open.
+        bounds: limits of targets, such as {"Omega_m": (0.1, 0.5)}; None leaves a side open. A
+            target that it does not name gets the bounds that its values show.
+        discrete: whether repeated values are point masses; by default the values show that. True or
+            False, or for each target that or its point masses, such as {"claim": [0]}.
         kmax: the largest wavenumber to use, in h/Mpc.
         box: the side in Mpc/h, which `kmax` needs, of fields that do not record it.
         baseline: also fit the fields' own power spectrum, for the report to compare with. By
@@ -99,6 +103,7 @@ class NeuralRegressor(ProbabilisticRegressor):
         epochs: int | None = None,
         bounds: Bounds | None = None,
         *,
+        discrete: Discrete = None,
         kmax: float | None = None,
         box: float | None = None,
         baseline: bool | None = None,
@@ -123,7 +128,7 @@ class NeuralRegressor(ProbabilisticRegressor):
     ) -> None:
         self.encoder, self.weights, self.head = encoder, weights, head
         self.members, self.epochs, self.bounds = members, epochs, bounds
-        self.kmax, self.box, self.baseline = kmax, box, baseline
+        self.discrete, self.kmax, self.box, self.baseline = discrete, kmax, box, baseline
         self.preset, self.bayesian, self.components = preset, bayesian, components
         self.width, self.depth = width, depth
         self.flow_depth, self.flow_width = flow_depth, flow_width
@@ -141,14 +146,16 @@ class NeuralRegressor(ProbabilisticRegressor):
         *,
         validation: ArrayLike | None = None,
         groups: Any = None,
+        censored: Any = None,
         k: ArrayLike | None = None,
     ) -> Self:
         """Fit to a table, spectra or fields.
 
         `validation` rows replace the random tenth. Examples with one label in `groups` never
-        straddle a split. `k` says that X holds spectra, at these wavenumbers.
+        straddle a split. Where `censored` is true, the true value is at least y, and where it is
+        −1 at most. `k` says that X holds spectra, at these wavenumbers.
         """
-        X, examples = self._begin(X, y, sample_weight, groups, validation)
+        X, examples = self._begin(X, y, sample_weight, groups, validation, censored)
         coder, options = resolve_options(self.get_params(deep=False), X, k)
         if self.checkpoint is not None and not isinstance(self.random_state, int | np.integer):
             raise InputError("resuming from a checkpoint needs an integer random_state")
@@ -157,17 +164,22 @@ class NeuralRegressor(ProbabilisticRegressor):
         rng, share = generator(self.random_state), options.get("validation_share")
         seed = int(rng.integers(2**31))
         rows, held = split_validation(examples.weights, examples.groups, validation, rng, share)
-        support = Support.of(examples.y, self.target_names_, self.bounds, rows)
+        Support.of(examples.y, self.target_names_, self.bounds)  # refuses before X is read
         inputs = coder.fit(X, examples.y, rows, options)
+        links = find_links(
+            examples, rows, inputs.features, self.target_names_, self.bounds, self.discrete
+        )
         problem = Problem(
-            inputs, examples, support, rows, held, seed, self.encoder, self.device, self.checkpoint
+            inputs, examples, links, rows, held, seed, self.encoder, self.device, self.checkpoint
         )
 
         # Choose the settings by short pilots, and train.
-        tried = candidates(options, inputs, len(rows), len(held))
+        compressed = inputs.coder.compressed(X, examples.y, rows) if has_pilots(options) else None
+        tried = candidates(options, inputs, compressed, examples.y[rows], len(held), links)
         if len(tried) > 1:
-            tried.sort(key=lambda c: problem.train(c.pilot, "Pilot").validation_nll + c.handicap)
-        settings = tried[0].settings
+            tried.sort(key=problem.pilot_score)
+        inputs, settings = tried[0].inputs, tried[0].settings
+        problem = replace(problem, inputs=inputs)
         trained = problem.train(settings, "Training")
 
         # Recalibrate on the validation rows, and on those that each fold leaves out.
@@ -245,11 +257,16 @@ class NeuralRegressor(ProbabilisticRegressor):
             kl = np.mean([kl_divergence(network).item() for _ in range(64)]) / network.members
         return float(source.expected_log_likelihood(truth).mean() - kl / self.training_size_)
 
+    @property
+    def target_notes_(self) -> list[str]:
+        """Sentences on the point masses and the bounds that the fit found."""
+        return describe_links(self.targets_.links, self.target_names_)
+
     def check_options(self, X: Any, k: Any = None) -> None:
         resolve_options(self.get_params(deep=False), X, k)
 
     def _unfitted_baseline(self) -> "NeuralRegressor":
-        names = ["bounds", "kmax", "box", "folds", "checkpoint"]
+        names = ["bounds", "discrete", "kmax", "box", "folds", "checkpoint"]
         if not self.network_.encoders:  # the same network, so its options suit both
             names += ["weights", "head", "members", "epochs"]
         shared = {name: getattr(self, name) for name in names}
@@ -266,7 +283,7 @@ class NeuralRegressor(ProbabilisticRegressor):
 
     def _posterior(self, source: Predictive, X: Any) -> Posterior:
         names, rows = list(self.target_names_), np.arange(source.features.shape[1])
-        bounds = self.targets_.support.bounds(names)
+        bounds = self.targets_.bounds(names)
         return Posterior(names, source, rows, source.row_size, bounds, labels=row_labels(X))
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,10 +1,11 @@
 """Every setting of a fit: the encoder's defaults, then the preset, then the user's options."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from credibly.errors import InputError
@@ -13,6 +14,8 @@ from credibly.nn.heads import HEADS
 from credibly.nn.network import LAYERS, Architecture
 from credibly.nn.resnet import ResNet18
 from credibly.nn.training import Recipe
+from credibly.posterior import Array
+from credibly.posterior.links import Link
 from credibly.runtime.checks import positive, whole
 
 
@@ -63,7 +66,7 @@ ENCODERS = {
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "hortua": {
-        "encoder": "resnet18", "weights": "mnf", "head": "gaussian", "members": 1,
+        "encoder": "resnet18", "weights": "mnf", "head": "cholesky", "components": 1, "members": 1,
         "unit_targets": True, "validation_share": 0.125, "augment": False, "recalibrate": False,
         "epochs": 500, "batch_size": 32, "learning_rate": 1e-3, "schedule": "plateau",
         "warm_up": 10, "patience": 30, "weight_decay": 0.0, "beta2": 0.999, "clip": None,
@@ -90,16 +93,37 @@ LEAST |= {"depth": 0, "flow_depth": 0, "warm_up": 0, "draws": 2, "folds": 0}
 CANDIDATES: list[dict[str, Any]] = [
     {"depth": 1, "width": 32, "components": 2, "weight_decay": 1.0, "trend": 1.0},
     {"depth": 1, "width": 32, "components": 6, "weight_decay": 0.01, "learning_rate": 0.08,
-     "effort": 1.8},
+     "effort": 1.8, "head": "separate"},
     {"effort": 1.5, "handicap": 0.03},
     {"waves": 16, "weight_decay": 0.02, "effort": 2.5, "handicap": 0.03},
 ]  # fmt: skip
 """No one network suits all tables. From the simplest on, these suit data that is nearly linear or
 scarce, smooth, full of interactions, and sharp. Deep networks start faster, so a short pilot
 flatters them: they must win by their `handicap`, in nats."""
-PILOT = {"members": 2, "weights": "point", "head": "mixture", "warm_up": 0, "effort": 0.33}
+_DEEP = {
+    "members": 4,
+    "learning_rate": 0.01,
+    "weight_decay": 0.03,
+    "trend": 0.5,
+    "precondition": True,
+    "effort": 3,
+    "batch_size": 128,
+}
+JOINT_CANDIDATES: list[dict[str, Any]] = [
+    _DEEP | {"depth": 0, "head": "linear", "components": 1, "members": 2, "trend": 1.0,
+             "effort": 0.7},
+    CANDIDATES[0],
+    _DEEP | {"depth": 4, "width": 64, "residual": True, "components": 2, "trend": 0.0},
+    _DEEP | {"depth": 6, "width": 32, "activation": "relu", "effort": 4, "weight_decay": 0.06,
+             "learning_rate": 0.015},
+]  # fmt: skip
+"""For several targets: linear and Gaussian; nearly so; smooth; and thin curves and many modes."""
+PILOT = {"members": 2, "weights": "point", "warm_up": 0, "effort": 0.33}
 MOST_PERIODIC_FEATURES, FEWEST_PERIODIC_ROWS = 100, 300
 """Periodic embeddings can memorise few rows, and so few validation rows cannot show that."""
+FEWEST_LARGE_VALUES = 400
+"""With fewer values beside its point masses, a long tail gets the simplest network. Validation
+cannot see a larger one memorise them, though that makes the mean several times too high."""
 MANY_ROWS = 20_000
 """Enough to fill a larger network, and to steady fewer members."""
 MOST_FOLDS, ENOUGH_HELD_OUT = 4, 600
@@ -135,8 +159,10 @@ class FitSettings:
 
 @dataclass(frozen=True)
 class Candidate:
-    """Settings that may suit the data, and the short `pilot` that is to show whether they do."""
+    """A coding and settings that may suit the data, and the short `pilot` that is to show whether
+    they do."""
 
+    inputs: Inputs
     settings: FitSettings
     pilot: FitSettings
     handicap: float
@@ -165,23 +191,47 @@ def resolve_options(
     return coder, merged
 
 
-def candidates(options: Mapping[str, Any], inputs: Inputs, rows: int, held: int) -> list[Candidate]:
-    """The settings worth trying, for so many training rows and validation rows."""
-    encoder = ENCODERS[options["encoder"]]
+def has_pilots(options: Mapping[str, Any]) -> bool:
+    """Whether the options leave the network to be chosen by trial."""
+    is_fixed = "preset" in options or options.get("depth") == 0
+    return ENCODERS[options["encoder"]].pilots and not is_fixed
+
+
+def candidates(
+    options: Mapping[str, Any],
+    inputs: Inputs,
+    compressed: Inputs | None,
+    y: Array,
+    held: int,
+    links: Sequence[Link],
+) -> list[Candidate]:
+    """What is worth trying, for the training rows' targets y (n, d) and `held` validation rows."""
+    rows = len(y)
     folds = min(max(0, math.ceil((ENOUGH_HELD_OUT - held) / (rows / MOST_FOLDS))), MOST_FOLDS)
-    defaults, changes = {"folds": folds, **encoder.defaults}, CANDIDATES
-    if not encoder.pilots or "preset" in options or options.get("depth") == 0:
+    defaults = {"folds": folds, **ENCODERS[options["encoder"]].defaults}
+    changes = CANDIDATES if len(links) == 1 else JOINT_CANDIDATES
+    if len(links) == 1 and links[0].warp:  # a component left decades behind would rule the mean
+        changes = [change | {"head": "mixture"} for change in changes]
+        if links[0].atoms and np.sum(~np.isin(y, links[0].atoms)) < FEWEST_LARGE_VALUES:
+            changes = changes[:1]
+    if not has_pilots(options):
         changes = [{}]
     elif rows > MANY_ROWS:
         defaults |= {"width": 128, "depth": 3, "members": 4, "learning_rate": 0.012}
     if not (0 < inputs.coder.numeric <= MOST_PERIODIC_FEATURES and rows >= FEWEST_PERIODIC_ROWS):
         changes = [change for change in changes if "waves" not in change]
+    tried = [(inputs, change) for change in changes] + [(compressed, _OF_SUMMARIES)] * bool(
+        compressed
+    )
     pilot = PILOT | ({"epochs": math.ceil(options["epochs"] / 3)} if "epochs" in options else {})
-    choices = [defaults | change | dict(options) | _augmentation(inputs) for change in changes]
-    return [
-        Candidate(_settings(each, rows), _settings(each | pilot, rows), each.get("handicap", 0.0))
-        for each in choices
-    ]
+    if options.get("head") == "flow":  # too slow to try
+        pilot["head"] = "mixture"
+    found = []
+    for coded, change in tried:
+        each: dict[str, Any] = defaults | change | dict(options) | _augmentation(inputs)
+        settings = _settings(each, rows), _settings(each | pilot, rows)
+        found.append(Candidate(coded or inputs, *settings, each.get("handicap", 0.0)))
+    return found
 
 
 def _augmentation(inputs: Inputs) -> dict[str, Any]:

@@ -40,6 +40,11 @@ def _network_parts(old: Tree) -> Tree:
     ((kind, coder),) = old["inputs"].items()
     familiar, targets = old["familiar"], old["targets"]
     detector = (_row_detector if familiar["table"] else _summary_detector)(familiar["detector"])
+    architecture = old["settings"]["architecture"]
+    if architecture["head"] == "gaussian":
+        architecture["components"] = 1
+    if architecture["head"] in ("mixture", "gaussian"):  # their outputs were Cholesky factors
+        architecture["head"] = "cholesky"
     return {name: old[name] for name in (*same, "adapted_size")} | {
         "coder": {"table": _table, "summary": _summaries, "cubes": _voxels}[kind](coder),
         "targets": targets | {"support": _support(targets["support"])},

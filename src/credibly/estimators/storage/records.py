@@ -100,7 +100,7 @@ def _first_that_fits(annotations: Sequence[Any], tree: Any) -> Any:
     for annotation in others:
         try:
             return from_tree(annotation, tree)
-        except TypeError:
+        except (TypeError, KeyError):
             continue
     return from_tree(last, tree)
 

@@ -9,7 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, final
+from typing import Any, ClassVar, final
 
 import numpy as np
 import torch
@@ -19,6 +19,8 @@ from torch import Tensor, nn
 from credibly.nn.devices import seeded
 from credibly.posterior import Array, Distribution, Moments, Support
 from credibly.posterior.distribution import POINTS, Index
+from credibly.posterior.linked import linked
+from credibly.posterior.links import Link
 
 HEADS: dict[str, type["Head"]] = {}
 """Each head by the name that `NeuralRegressor(head=...)` takes."""
@@ -26,10 +28,11 @@ HEADS: dict[str, type["Head"]] = {}
 
 @dataclass(frozen=True)
 class TargetMap:
-    """From a head's u to the user's targets: y = support(centre + scale ⊙ u).
+    """From a head's u to the user's targets: y = links(support(centre + scale ⊙ u)).
 
     `centre` and `scale` are (n, d). Recalibration sets `widen` and `tail` (d,), which blur a
-    row's distribution while its peaks stay in place.
+    row's distribution while its peaks stay in place. The `support` keeps u within the links'
+    limits, unless u is `truncated` there.
     """
 
     centre: Array
@@ -37,17 +40,28 @@ class TargetMap:
     support: Support
     widen: Array
     tail: Array
+    links: tuple[Link, ...] = ()
+    truncated: bool = False
+
+    def limits(self) -> tuple[Array, Array]:
+        """The ends (n, d) at which u is truncated."""
+        links = self.links or (Link(),)
+        low, high = np.transpose([link.limits for link in links])
+        return (low - self.centre) / self.scale, (high - self.centre) / self.scale
 
     def widths(self, models: int) -> Array:
-        """The factor (t, d) on each model's widths, with `widen` as their geometric mean.
+        """The factor (t, d) on each model's widths, with `widen` as their geometric mean."""
+        return self.widen * np.exp(self.tail * tail_offsets(models))
 
-        An overconfident network is right on some rows and far off on others. So `tail` widens
-        the models unequally, by exponential quantiles, which gives their mixture heavier tails.
-        """
-        count = min(models, 8)
-        tails = -np.log1p(-(np.arange(count) + 0.5) / count)
-        tails = np.resize(tails - tails.mean(), models)
-        return self.widen * np.exp(self.tail * tails[:, None])
+
+def tail_offsets(models: int) -> Array:
+    """Centred exponential quantiles (t, 1), by which `tail` widens the models unequally.
+
+    An overconfident network is right on some rows and far off on others, so its tails are heavy.
+    """
+    count = min(models, 8)
+    tails = -np.log1p(-(np.arange(count) + 0.5) / count)
+    return np.resize(tails - tails.mean(), (models, 1))
 
 
 class Head(nn.Module, ABC):
@@ -63,6 +77,8 @@ class Head(nn.Module, ABC):
     """
 
     in_features: int
+    truncates: ClassVar[bool] = False
+    """Whether the head itself heeds limits and half-open intervals, and applies the links."""
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -72,6 +88,9 @@ class Head(nn.Module, ABC):
     def __init__(self, targets: int, components: int = 1, floor: Tensor | float = 1e-5) -> None:
         super().__init__()
         self.targets, self.components = targets, components
+        self.heaps: dict[int, tuple[float, float]] = {}
+        """For `initial_outputs`: the u, and the share of the rows, of some targets' commonest
+        value."""
         self.floor: Tensor
         self.register_buffer("floor", torch.zeros(targets) + floor)
 
@@ -79,16 +98,42 @@ class Head(nn.Module, ABC):
     def distribution(self, outputs: Tensor) -> torch.distributions.Distribution:
         """For outputs (..., O): the batch shape (...), the event shape (d,), and a `mean`."""
 
-    def log_prob(self, outputs: Tensor, u: Tensor, widen: float = 1.0) -> Tensor:
+    def log_prob(self, outputs: Tensor, u: Tensor, widen: Tensor | float = 1.0) -> Tensor:
         """The log density (...) at u (..., d), with its widths multiplied as `predictive` does."""
         law = self.distribution(outputs)
-        if widen == 1:
+        if not isinstance(widen, Tensor) and widen == 1:
             return law.log_prob(u)
-        return law.log_prob(law.mean + (u - law.mean) / widen) - self.targets * math.log(widen)
+        widths = widen * torch.ones_like(law.mean)
+        return law.log_prob(law.mean + (u - law.mean) / widths) - widths.log().sum(-1)
+
+    def log_likelihood(
+        self, outputs: Tensor, observed: Tensor, widen: Tensor | float = 1.0
+    ) -> Tensor:
+        """The log density or mass (...) of what was `observed`, which is (..., d, 3d or 5d).
+
+        First come the points u. Then may come the low and the high limits at which u is truncated,
+        and then the lower and the upper ends of the intervals that tied values stand for. Here, an
+        interval's mass is estimated from one random point in it.
+        """
+        u, *ends = observed.split(self.targets, dim=-1)
+        if len(ends) < 4:
+            return self.log_prob(outputs, u, widen)
+        length = ends[3] - ends[2]
+        log_volume = torch.where(length > 0, length, 1).log().sum(-1)
+        return self.log_prob(outputs, ends[2] + length * torch.rand_like(u), widen) + log_volume
 
     def predictive(self, outputs: Tensor, to_targets: TargetMap) -> Distribution:
-        """The equal mixture of the t models' distributions over y, for outputs (n, t, O)."""
+        """The equal mixture of the t models' distributions, for outputs (n, t, O).
+
+        It is over the links' latents, unless the head `truncates`.
+        """
         return TorchMixture(self, outputs, to_targets)
+
+    @final
+    def posterior(self, outputs: Tensor, to_targets: TargetMap) -> Distribution:
+        """`predictive`, over the user's targets."""
+        found = self.predictive(outputs, to_targets)
+        return found if self.truncates else linked(found, to_targets.links)
 
     @property
     def row_size(self) -> int:

@@ -90,18 +90,20 @@ class FlowHead(Head, name="flow"):
     def row_size(self) -> int:
         return 2048 * self.targets
 
-    def distribution(self, outputs: Tensor, widen: float = 1.0) -> distributions.Distribution:
+    def distribution(
+        self, outputs: Tensor, widen: Tensor | float = 1.0
+    ) -> distributions.Distribution:
         import zuko
 
         mean, scale, context = self._split(outputs)
         standardise = distributions.AffineTransform(-mean / scale, 1 / scale, event_dim=1)
         steps = [step.transform(context) for step in self.steps]  # type: ignore[operator]
-        base = zuko.distributions.DiagNormal(torch.zeros_like(mean), torch.full_like(mean, widen))
+        base = zuko.distributions.DiagNormal(torch.zeros_like(mean), widen * torch.ones_like(mean))
         return zuko.distributions.NormalizingFlow(
             zuko.transforms.ComposedTransform(standardise, *steps), base
         )
 
-    def log_prob(self, outputs: Tensor, u: Tensor, widen: float = 1.0) -> Tensor:
+    def log_prob(self, outputs: Tensor, u: Tensor, widen: Tensor | float = 1.0) -> Tensor:
         batch = np.broadcast_shapes(outputs.shape[:-1], u.shape[:-1])
         return self.distribution(outputs.expand(*batch, -1), widen).log_prob(u.expand(*batch, -1))
 
