@@ -31,8 +31,7 @@ FEWEST_COMPRESSED = 25
 
 @dataclass(frozen=True, eq=False)
 class CodedColumns(Inputs):
-    """The inputs of a fit with a compression, and the `coded` columns, which folds compress
-    anew."""
+    """Compressed inputs, with the `coded` columns that each fold compresses anew."""
 
     coded: Array = field(kw_only=True)
 

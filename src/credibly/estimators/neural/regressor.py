@@ -44,7 +44,7 @@ class NeuralRegressor(ProbabilisticRegressor):
             their power spectra, or a torch module from a batch of inputs to (B, features). "auto"
             picks one of the first two.
         weights: "mnf", "flipout", "mean-field" or "point".
-        head: "mixture", "gaussian" or "flow".
+        head: "mixture", "gaussian", "flow", or another of `credibly.nn.heads.HEADS`.
         members: the ensemble's size.
         epochs: the most passes over the data.
         bounds: limits of targets, such as {"Omega_m": (0.1, 0.5)}; None leaves a side open. A

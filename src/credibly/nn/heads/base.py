@@ -89,8 +89,7 @@ class Head(nn.Module, ABC):
         super().__init__()
         self.targets, self.components = targets, components
         self.heaps: dict[int, tuple[float, float]] = {}
-        """For `initial_outputs`: the u, and the share of the rows, of some targets' commonest
-        value."""
+        """For `initial_outputs`: some targets' commonest u, and its share of the rows."""
         self.floor: Tensor
         self.register_buffer("floor", torch.zeros(targets) + floor)
 
