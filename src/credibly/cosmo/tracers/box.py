@@ -30,10 +30,11 @@ from credibly.runtime.resources import check_memory
 
 SCHEME = "CIC interlaced"
 """The painting that a field stands for: it has the window of CIC, and next to no aliases."""
-MOST_CHANGE = 0.75
-"""The share by which a catalogue's weights may change the variance of δ or of s at its points.
+LEAST_CHANGE, MOST_CHANGE = -0.95, 0.75
+"""The shares by which a catalogue's weights may change the variance of δ or of s at its points.
 
-At −1 the points would lie on a surface, and at +1 the weights would have no variance.
+At −1 the points would lie on a surface, as haloes of one mass nearly do. At +1 the weights would
+have no variance.
 """
 MOST_SHIFT = 2.0
 """How far they may move the mean of a field, in standard deviations. Past it few cells count."""
@@ -164,22 +165,29 @@ def positive_weights(modes: np.ndarray, bias: dict[str, float], box: float) -> n
     They are the ratio of two Gaussians (after Stücker et al., arXiv:2405.01951): that of the linear
     fields at galaxies, over that everywhere. At galaxies δ has the variance σ² (1 + (b₂ − b₁²) σ²),
     s has 1 + 4bₛσ²/15 times its own, and each field's mean is its covariance with b₁δ + b∇∇²δ.
-    Small scales are left out of the fields until those variances are positive, and the shifts mild.
+    No positive weights have such biases on all scales, so the fields are filtered by exp(−k⁴/k_c⁴),
+    with the highest k_c that keeps those variances positive and the shifts mild.
     """
     n, b1, b_nabla = len(modes), bias["b1"], bias["b_nabla"]
     k2 = squared_wavenumber(n, 3) * (n / box) ** 2
     shell = np.rint(k2 * (box / (2 * np.pi)) ** 2).astype(int)
     power = np.abs(modes) ** 2 * np.where(np.arange(modes.shape[2]), 2, 1)
-    sums = (np.bincount(shell.ravel(), (power * k2**p).ravel()).cumsum() for p in range(3))
-    variance, first, second = sums  # ⟨δ²⟩, ⟨k²δ²⟩ and ⟨k⁴δ²⟩ up to each shell
+    shells = np.bincount(shell.ravel(), power.ravel())
+    squares = np.arange(len(shells)) * (2 * np.pi / box) ** 2
+    cuts = np.geomspace(4 * np.pi / box, 32 * np.pi * n / box, 200)  # the last filters nothing
+    filters = np.exp(-((squares / cuts[:, None] ** 2) ** 2))
+    # ⟨δ²⟩, ⟨k²δ²⟩ and ⟨k⁴δ²⟩ under each filter
+    variance, first, second = shells * squares ** np.arange(3)[:, None] @ (filters**2).T
     curvature, tidal = bias["b2"] - b1**2, 4 / 15 * bias["bs"]
+    changes = np.outer([curvature, tidal], variance)
     shifts = b1**2 * variance - 2 * b1 * b_nabla * first + b_nabla**2 * second
-    mild = (max(abs(curvature), abs(tidal)) * variance <= MOST_CHANGE) & (shifts <= MOST_SHIFT**2)
-    last = np.flatnonzero(mild)[-1]
-    if last < 3:
+    mild = ((changes >= LEAST_CHANGE) & (changes <= MOST_CHANGE)).all(axis=0)
+    if not (allowed := np.flatnonzero(mild & (shifts <= MOST_SHIFT**2))).size:
         raise InputError("no positive weights have so strong a bias")
 
-    modes, variance, mean_k2 = modes * (shell <= last), variance[last], first[last] / variance[last]
+    last = allowed[-1]
+    modes = modes * filters[last].astype(np.float32)[shell]
+    variance, mean_k2 = variance[last], first[last] / variance[last]
     mean, spread = (b1 - b_nabla * mean_k2) * variance, variance * (1 + curvature * variance)
     delta = to_nodes(modes.copy()).astype(float)
     log = delta**2 / (2 * variance) - (delta - mean) ** 2 / (2 * spread)

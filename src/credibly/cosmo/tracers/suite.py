@@ -24,8 +24,13 @@ from credibly.runtime.checks import whole
 from credibly.runtime.files import PathLike, resolve
 from credibly.runtime.resources import cores
 
-POISSON = {"c1": 0, "c2": 0, "alpha0": 0, "alpha1": 0, "alpha2": 0, "dispersion": (0, 64)}
-"""The priors of a catalogue, where they differ from those of a field."""
+POISSON = dict.fromkeys(("c1", "c2", "alpha0", "alpha1", "alpha2"), 0) | {
+    "b1": (0.2, 2.0),
+    "b2_excess": (-0.5, 1.5),
+    "dispersion": (0, 64),
+}
+"""The priors of a catalogue, where they differ from those of a field. Points can have a b₂ far from
+b₁² only on large scales; see `positive_weights`."""
 
 
 def simulate_galaxies(
