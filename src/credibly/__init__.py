@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from credibly.posterior import Posterior as Posterior
     from credibly.report import write_report as write_report
     from credibly.report.models import report_on as report_on
+    from credibly.workflow.analysis.inference import analyse as analyse
     from credibly.workflow.comparison import compare as compare
     from credibly.workflow.holdout import adapt_dataset as adapt_dataset
     from credibly.workflow.holdout import fit_dataset as fit_dataset
@@ -40,6 +41,7 @@ _HOMES = {
     "Posterior": "posterior",
     "UnavailableError": "errors",
     "adapt_dataset": "workflow.holdout",
+    "analyse": "workflow.analysis.inference",
     "compare": "workflow.comparison",
     "evaluate": "diagnostics",
     "fit_dataset": "workflow.holdout",

@@ -27,6 +27,7 @@ COUNTERPARTS = {
     "observe": [*READ, cosmo.observe],
     "paint": [cosmo.paint],
     "multipoles": [cosmo.multipoles, cosmo.paint],
+    "analyse": [cr.analyse, report.write_analysis, parallel.cluster],
     "fit": [*READ, *MODELS, cr.fit_dataset],
     "predict": [*READ, cr.NeuralRegressor, cr.Posterior.to_frame],
     "evaluate": [*READ, cr.NeuralRegressor, cr.report_on, Scores.text],

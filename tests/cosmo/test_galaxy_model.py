@@ -111,7 +111,7 @@ def test_the_model_is_the_mean_of_direct_boxes_and_knows_their_scatter():
     )
     rows, mean = boxed.select(rows), boxed.predict(at)[0]
     at = point(boxed, **values)
-    spread = np.sqrt(np.diagonal(boxed.covariance(at)[0], axis1=1, axis2=2)).T.ravel()
+    spread = np.sqrt(np.diagonal(boxed.moments(at)[1][0], axis1=1, axis2=2)).T.ravel()
     assert abs((rows.mean(axis=0) - mean) / spread * 80**0.5).max() < 3
     assert np.mean(rows.std(axis=0) / spread) == pytest.approx(1, abs=0.15)
 
@@ -214,7 +214,7 @@ def test_the_cache_resumes_and_then_serves(tmp_path, monkeypatch):
         ({"Omega_b": 0.05}, {}, "one of Omega_b and omega_b"),
         ({"w": -1}, {}, "unknown parameter 'w'"),
         ({"Omega_m": 0.1, "h": 0.5}, {}, "must keep Omega_b h²"),
-        ({}, {"kmax": 0.35}, "holds up to k = 0.3"),
+        ({}, {"kmax": 0.35}, "ends at k = 0.3"),
         ({}, {"kmin": 0.3}, "no bin lies between"),
         ({}, {"box": 100}, "no mode from k = 0.01 to 0.02"),
         ({}, {"box": 0}, "box must be positive"),
@@ -241,7 +241,7 @@ def test_bad_points_and_measurements_are_refused():
         (lambda: survey.predict(np.ones((1, 3))), r"shape \(n, 11\)"),
         (lambda: survey.select(np.ones((2, 23))), "3 poles of 23 bins"),
         (lambda: survey.select(np.full((3, 23), np.nan)), "NaN"),
-        (lambda: survey.covariance(point(survey)), "a survey needs mocks"),
+        (lambda: survey.moments(point(survey)), "a survey needs mocks"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -10,6 +10,7 @@ import typer
 
 from credibly.cli import (
     adapt,
+    analyse,
     compare,
     demo,
     evaluate,
@@ -37,6 +38,7 @@ for command in (
     observe.observe,
     paint.paint,
     multipoles.multipoles,
+    analyse.analyse,
     fit.fit,
     predict.predict,
     evaluate.evaluate,

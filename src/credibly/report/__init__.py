@@ -1,5 +1,6 @@
 """Figures, and the pages that hold them."""
 
+from credibly.report.analysis import write_analysis
 from credibly.report.comparison import write_comparison
 from credibly.report.corner import corner_plot
 from credibly.report.evaluation import write_report
@@ -12,6 +13,7 @@ __all__ = [
     "check_folder",
     "corner_plot",
     "plot_ka_functions",
+    "write_analysis",
     "write_comparison",
     "write_report",
 ]

@@ -58,14 +58,6 @@ def resolve(path: PathLike) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's raises at "~x")
 
 
-def cache_folder(name: str) -> Path | None:
-    """A folder in CREDIBLY_CACHE, or else in the user's cache. An empty variable turns it off."""
-    from platformdirs import user_cache_path
-
-    chosen = os.environ.get("CREDIBLY_CACHE", user_cache_path("credibly"))
-    return Path(chosen).absolute() / name if chosen else None
-
-
 def check_output(output: PathLike, *inputs: PathLike | None, kind: Kind | None = None) -> None:
     """Refuse an output file that cannot or must not be written, before any work is spent on it.
 

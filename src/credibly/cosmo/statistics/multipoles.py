@@ -27,8 +27,8 @@ from credibly.runtime.files import PathLike, writing
 POLES = (0, 2, 4)
 DEFAULT_GRID = 256
 TEXT_SUFFIXES = (".txt", ".dat")
-_EDGE_SLACK = 1e-9
-"""A mode that lies on an edge, but for rounding, belongs to the bin above it."""
+_EDGE_SLACK = 1e-6
+"""A mode that lies on an edge, but for float32's rounding, belongs to the bin above it."""
 
 
 @dataclass(frozen=True, eq=False)

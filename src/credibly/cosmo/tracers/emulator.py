@@ -8,14 +8,10 @@ polynomial in the parameters. It is fitted to Zel'dovich's exact spectra at many
 raised by a lower polynomial that is fitted to the simulations' excess over them.
 """
 
-import hashlib
-import zipfile
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
@@ -32,8 +28,8 @@ from credibly.cosmo.tracers.ranges import Ranges, densities
 from credibly.cosmo.tracers.spectra import PIVOT, Background, Spectra
 from credibly.cosmo.tracers.zeldovich import Zeldovich, kaiser
 from credibly.parallel import each, on_cluster
+from credibly.runtime.caches import cache_folder, load_arrays, store_arrays
 from credibly.runtime.checks import whole
-from credibly.runtime.files import cache_folder, writing
 from credibly.runtime.resources import cores
 
 VERSION = 1
@@ -103,10 +99,8 @@ def pair_count(ranges: Ranges, simulations: Simulations) -> int:
 def emulate(ranges: Ranges, redshift: float, simulations: Simulations) -> Emulator:
     """Simulate what the cache lacks, on every core or on the cluster, and fit the emulator."""
     count = pair_count(ranges, simulations)
-    key = hashlib.sha256(repr((VERSION, simulator.VERSION, ranges, redshift, simulations)).encode())
-    root = cache_folder("galaxies")
-    folder = root / key.hexdigest()[:24] if root else None
-    if stored := _load(folder, "emulator"):
+    folder = cache_folder("galaxies", VERSION, simulator.VERSION, ranges, redshift, simulations)
+    if stored := load_arrays(folder, "emulator"):
         return Emulator(ranges, *stored)
 
     own = {name: getattr(simulations, name) for name in ("box", "grid", "particles", "steps")}
@@ -114,7 +108,7 @@ def emulate(ranges: Ranges, redshift: float, simulations: Simulations) -> Emulat
     rng = np.random.default_rng([simulations.seed, round(1e6 * redshift)])
     theta, seeds = ranges.design(count, rng), rng.integers(FIRST_SEED, LARGEST_SEED, count)
     boxes = list(zip(ranges.cosmologies(theta), seeds.tolist(), strict=True))
-    excess = [_load(folder, f"pair-{i}") for i in range(count)]
+    excess = [load_arrays(folder, f"pair-{i}") for i in range(count)]
     missing = [i for i in range(count) if not excess[i]]
     # The operators and the saved displacements double a box's memory.
     workers = None if on_cluster() else min(cores(), simulator.boxes_in_memory(settings) // 2 or 1)
@@ -122,10 +116,10 @@ def emulate(ranges: Ranges, redshift: float, simulations: Simulations) -> Emulat
     for i, result in zip(
         missing, each(work, [boxes[i] for i in missing], title, workers), strict=True
     ):
-        excess[i] = _store(folder, f"pair-{i}", result)
+        excess[i] = store_arrays(folder, f"pair-{i}", result)
     cutoff = np.pi * settings.particles / settings.box
     fitted = _fit(ranges, redshift, cutoff, theta, np.concatenate(excess))
-    return Emulator(ranges, *_store(folder, "emulator", *fitted))
+    return Emulator(ranges, *store_arrays(folder, "emulator", *fitted))
 
 
 def polynomials(x: np.ndarray, degree: int) -> np.ndarray:
@@ -191,19 +185,3 @@ def _damping(
     x = p * h * linear.sound_horizon(cosmology.Omega_b * h**2, cosmology.Omega_m * h**2)
     relative = 1 - spherical_jn(0, x) + 2 * spherical_jn(2, x)
     return float(power(p) @ relative * (p[1] - p[0]) / (6 * np.pi**2))
-
-
-def _load(folder: Path | None, name: str) -> list[np.ndarray]:
-    """The arrays that `_store` wrote; none if they are absent or damaged."""
-    if folder:
-        damaged = OSError, ValueError, EOFError, zipfile.BadZipFile
-        with suppress(*damaged), (folder / f"{name}.npz").open("rb") as file:
-            return list(np.load(file).values())
-    return []
-
-
-def _store(folder: Path | None, name: str, *arrays: np.ndarray) -> list[np.ndarray]:
-    if folder:
-        with suppress(OSError), writing(folder / f"{name}.npz", any_kind=True) as draft:
-            np.savez(draft, *arrays)  # a full or read-only cache costs only time
-    return list(arrays)

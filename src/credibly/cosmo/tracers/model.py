@@ -1,9 +1,8 @@
 """What a survey or a periodic box measures of one sample of galaxies, for any parameters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,10 +18,11 @@ from credibly.errors import InputError
 from credibly.runtime.arrays import as_floats
 from credibly.runtime.checks import positive, real
 
-DEFAULT_KMAX = 0.2
-"""In h/Mpc."""
-SURVEY_KMIN = 0.02
-"""Below this, a survey's edges and its systematic errors matter more than the model allows."""
+DEFAULT_KMAX = 0.25
+"""In h/Mpc: up to here the model is trusted in a box."""
+SURVEY_KMIN, SURVEY_KMAX = 0.02, 0.2
+"""Below the first, a survey's edges and systematic errors matter more than the model allows. It has
+more volume than the boxes on which the model was tested, so it ends sooner."""
 LARGEST_REDSHIFT = 3.0
 SURVEY_DENSITY = 2e-4
 """n̄ where a survey does not state it. It only scales the priors of the noise, so it errs low."""
@@ -43,8 +43,8 @@ class GalaxyModel:
         redshift: The sample's.
         edges: Those of the measurement's bins, in h/Mpc.
         poles: Its multipoles, among 0, 2 and 4.
-        kmin, kmax: Only the bins that lie between these are used. `kmin` is by default 0.02 in a
-            survey, and 0 in a box.
+        kmin, kmax: Only the bins that lie between these are used. By default they are 0 and 0.25
+            in a box, and 0.02 and 0.2 in a survey.
         box: The side of a periodic box in Mpc/h, whose discrete modes then fill the bins. With it
             the model knows the noise too.
         fiducial_Omega_m: That with which a survey turned redshifts into distances.
@@ -60,7 +60,7 @@ class GalaxyModel:
         nuisances: The name and the default `scipy.stats` prior of each nuisance parameter.
         names: Both, in the order of a point's columns.
         bins: Which bins of the measurement are used, as a mask.
-        k: The middles of those.
+        edges, k: The edges and the middles of those.
         size: The length of a prediction: each pole's bins in turn, and then the triangles.
     """
 
@@ -72,7 +72,7 @@ class GalaxyModel:
         poles: Sequence[int] = POLES,
         *,
         kmin: float | None = None,
-        kmax: float = DEFAULT_KMAX,
+        kmax: float | None = None,
         box: float | None = None,
         fiducial_Omega_m: float | None = None,
         window: Window | None = None,
@@ -99,11 +99,12 @@ class GalaxyModel:
             self.number_density = positive("number_density", number_density, 1)
 
         edges = checked_edges(edges)
-        self.kmin = real("kmin", (0 if box else SURVEY_KMIN) if kmin is None else kmin, 0)
-        self.kmax = positive("kmax", kmax)
+        lowest, highest = (0, DEFAULT_KMAX) if box else (SURVEY_KMIN, SURVEY_KMAX)
+        self.kmin = real("kmin", lowest if kmin is None else kmin, 0)
+        self.kmax = positive("kmax", highest if kmax is None else kmax)
         self.bins = _bins_between(edges, self.kmin, self.kmax)
         used = np.append(edges[:-1][self.bins], edges[1:][self.bins][-1])
-        self.k = (used[:-1] + used[1:]) / 2
+        self.edges, self.k = used, (used[:-1] + used[1:]) / 2
         self._nodes = Nodes.up_to(LARGEST_K + 0.03 if window else used[-1])
         self._modes = BoxModes.of(box, used, self.poles, self._nodes) if box else None
         if self._modes:
@@ -153,17 +154,19 @@ class GalaxyModel:
 
     def predict(self, points: ArrayLike) -> np.ndarray:
         """The expected measurements (n, size), at points (n, names)."""
-        return self._in_chunks(points, lambda state: state.mean)
+        return np.concatenate([state.mean for state in self._states(points)])
 
     def simulate(self, points: ArrayLike, rng: np.random.Generator) -> np.ndarray:
-        """What a periodic box would measure, (n, size): a simulator for `infer`."""
+        """What a periodic box would measure, (n, size): a noisy draw at each point."""
         modes = self._box_modes()
-        return self._in_chunks(points, lambda state: state.mean + modes.noise(state.total, rng))
+        return np.concatenate([s.mean + modes.noise(s.total, rng) for s in self._states(points)])
 
-    def covariance(self, points: ArrayLike) -> np.ndarray:
-        """That of `simulate`, (n, bins, poles, poles). Different bins are independent."""
+    def moments(self, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of `simulate`, and its covariance (n, bins, poles, poles) within each bin."""
         modes = self._box_modes()
-        return self._in_chunks(points, lambda state: modes.covariance(state.total))
+        parts = [(state.mean, modes.covariance(state.total)) for state in self._states(points)]
+        means, covariances = map(np.concatenate, zip(*parts, strict=True))
+        return means, covariances
 
     def bias(self, points: ArrayLike) -> dict[str, np.ndarray]:
         """The fields of `Bias`, each (n,), that the points stand for."""
@@ -209,10 +212,9 @@ class GalaxyModel:
             values["shot_noise"] = np.full(len(points), 1 / self.number_density)
         return values
 
-    def _in_chunks(self, points: ArrayLike, result: Callable[["_State"], Any]) -> np.ndarray:
+    def _states(self, points: ArrayLike) -> Iterator["_State"]:
         points = self._checked(points)
-        parts = (points[start : start + CHUNK] for start in range(0, len(points), CHUNK))
-        return np.concatenate([result(self._state(part)) for part in parts])
+        return map(self._state, np.split(points, range(CHUNK, len(points), CHUNK)))
 
     def _state(self, points: np.ndarray) -> "_State":
         theta, values = points[:, : len(self.parameters)], self._named(points)
@@ -241,7 +243,7 @@ class _State:
 
 def _bins_between(edges: np.ndarray, kmin: float, kmax: float) -> np.ndarray:
     if kmax > LARGEST_K:
-        raise InputError(f"the model holds up to k = {LARGEST_K} h/Mpc, so kmax cannot be {kmax:g}")
+        raise InputError(f"the model ends at k = {LARGEST_K} h/Mpc, so kmax cannot be {kmax:g}")
     slack = 1e-3 * np.diff(edges)  # edges that were read from text are rounded
     used = (edges[:-1] >= kmin - slack) & (edges[1:] <= kmax + slack)
     if not used.any():

@@ -105,7 +105,7 @@ def _bounds(name: str, given: Any) -> tuple[float, float]:
     pair = list(given) if np.ndim(given) else [given, given]
     if len(pair) != 2:
         raise InputError(f"{name} needs a number or a pair (low, high), not {given!r}")
-    low, high = (real(name, value, -np.inf) for value in pair)
+    low, high = (round(real(name, value, -np.inf), 12) for value in pair)
     if low > high:
         raise InputError(f"the range of {name} must rise, but is {low:g} to {high:g}")
     if low < LIMITS[name][0] or high > LIMITS[name][1]:

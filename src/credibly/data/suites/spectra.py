@@ -73,12 +73,35 @@ def packed_spectra(arrays: Mapping[str, StoredArray], array: str | None) -> Spec
 def _columns(path: Path) -> Spectra:
     """k and P of one text file."""
     numbers, comment = read_numbers(path, otherwise=_as_table)
-    names = re.sub(r"\[.*?\]|\s\(\S*\)\S*|[#,|]", " ", comment).split()  # without their units
+    names = _names_in(comment)
     if 2 < numbers.shape[1] == len(names) and any(map(_K.match, names)):
         numbers = numbers[:, [names.index(name) for name in _k_and_power(names)]]
     if numbers.shape[1] < 2 or (numbers[1:, 0] <= numbers[:-1, 0]).any() or numbers[0, 0] < 0:
         raise InputError(f"{path} is no spectrum, which has a column of rising k and then one of P")
     return numbers[:, 0].copy(), numbers[:, 1]
+
+
+def named_columns(path: Path) -> dict[str, NDArray[np.float64]]:
+    """A text file's columns, by the names of its header or of its last remark; or as #1, #2, …."""
+    names: list[str] = []
+
+    def as_table(path: Path) -> NDArray[np.float64]:
+        table = Table(path, header_optional=True)
+        own = [name for name in table.names if name not in table.unnamed]
+        names.extend(name if name[0] == "#" else "".join(_names_in(name)) for name in own)
+        return table.frame(own, numeric=own).to_numpy(float)
+
+    numbers, comment = read_numbers(path, otherwise=as_table)
+    if not names or names[0] == "#1":
+        names = _names_in(comment)
+        if len(names) != numbers.shape[1] or not any(map(_K.match, names)):
+            names = [f"#{i + 1}" for i in range(numbers.shape[1])]
+    return dict(zip(names, numbers.T, strict=True))
+
+
+def _names_in(remark: str) -> list[str]:
+    """Its words, without their units."""
+    return re.sub(r"\[.*?\]|\s\(\S*\)\S*|[#,|]", " ", remark).split()
 
 
 def _as_table(path: Path) -> NDArray[np.float64]:

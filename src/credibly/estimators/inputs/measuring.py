@@ -21,7 +21,8 @@ from credibly.estimators.inputs import geometry as conventions
 from credibly.estimators.inputs.geometry import Geometry
 from credibly.parallel import each, on_cluster
 from credibly.posterior import Array
-from credibly.runtime.files import cache_folder, writing
+from credibly.runtime.caches import cache_folder
+from credibly.runtime.files import writing
 from credibly.runtime.resources import cores
 
 FEWEST_CACHED = 2**15

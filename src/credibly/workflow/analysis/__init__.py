@@ -1,0 +1,1 @@
+"""From measured multipoles of galaxies to the posterior of a cosmology."""
