@@ -160,6 +160,7 @@ def overdensities(points: Points, grid: int, scheme: str) -> tuple[list[np.ndarr
         if chunk is not None:
             _extend(low, high, chunk[0])
             total, squares = total + chunk[1].sum(), squares + np.square(chunk[1]).sum()
+            chunk = _by_plane(*chunk, grid) if nodes > 2 else chunk
         return chunk
 
     with progress("Painting") as report, threads(1 + len(shifts)) as team:
@@ -260,6 +261,23 @@ def _extend(low: np.ndarray, high: np.ndarray, positions: np.ndarray) -> None:
         x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
     low[0], low[1], low[2] = x0, y0, z0
     high[0], high[1], high[2] = x1, y1, z1
+
+
+@compiled
+def _by_plane(positions: np.ndarray, masses: np.ndarray, grid: int) -> Particles:
+    """A counting sort along x. It halves PCS's time on shuffled points; CIC gains too little."""
+    planes, starts = np.empty(len(masses), np.int32), np.zeros(grid + 2, np.int64)
+    for p in range(len(masses)):
+        planes[p] = (positions[p, 0] - np.floor(positions[p, 0])) * grid  # which can round to grid
+        starts[planes[p] + 1] += 1
+    starts, moved, weights = starts.cumsum(), np.empty_like(positions), np.empty_like(masses)
+    for p in range(len(masses)):
+        to = starts[planes[p]]
+        starts[planes[p]] += 1
+        weights[to] = masses[p]
+        for axis in range(3):
+            moved[to, axis] = positions[p, axis]
+    return moved, weights
 
 
 def _wrapped(mesh: np.ndarray, grid: int) -> np.ndarray:
