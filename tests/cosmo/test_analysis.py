@@ -100,7 +100,7 @@ def test_the_command_resumes_and_flags_bad_data(small, tmp_path, monkeypatch, ca
     monkeypatch.setattr(cr.NeuralRegressor, "fit", None)
     with pytest.raises(SystemExit, match="0"):
         main(words)
-    assert "fits 1 of 5 observations poorly" in capsys.readouterr().out
+    assert "in doubt: 1 of 5" in capsys.readouterr().out
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "r" / "posterior.csv"), first.to_frame())
     assert set(pd.read_csv(tmp_path / "r" / "best_fits.csv").shot_noise) == {3000}
     metrics = json.loads((tmp_path / "r" / "metrics.json").read_text())

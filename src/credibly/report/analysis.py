@@ -46,9 +46,10 @@ def write_analysis(folder: PathLike, result: "AnalysisResult", title: str = "") 
         ]
         curves = calibration.coverage_curves({"": [result.scores]})
         coverage = picture("coverage", curves, captions.COVERAGE)
+    means = means_table(result)
     tested = f"On {result.scores.rows:,} simulated observations that the network has not seen."
     sections = [
-        Section("Limits", [contours, which + captions.LIMITS, limits, means_table(result)]),
+        Section("Limits", [contours, which + captions.LIMITS, limits, means, means.note]),
         Section("Fit", [fit_sentence(result), *fits]),
         Section("Calibration", [tested, result.scores.main_table(), coverage]),
         Section("Settings", [_method(result), _samples_table(samples), *_prior_tables(result)]),

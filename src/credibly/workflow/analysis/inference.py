@@ -75,8 +75,8 @@ def analyse(analysis: Any, *, simulations: int = 800_000, random_state: int = 0)
     notes = list(settings.notes)
     if poor := (fits.misfit > 1).sum():
         notes.append(
-            f"The model fits {poor} of {len(posterior)} observations poorly, so their limits are "
-            "in doubt. Check the units, the redshift, the bins and the shot noise; or widen the "
+            f"Poor fits, whose limits are in doubt: {poor} of {len(posterior)}. "
+            "Check the units, the redshift, the bins and the shot noise; or widen the "
             "priors, or lower kmax."
         )
     novelty = np.maximum(posterior.novelty, fits.misfit)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from credibly.cosmo.statistics.multipoles import DEFAULT_GRID, Shells
+from credibly.cosmo.statistics.multipoles import DEFAULT_GRID, Shells, checked_edges
 from credibly.data.arrays.sources import ARRAY_SUFFIXES, list_arrays
 from credibly.data.messages import listed
 from credibly.data.suites.spectra import named_columns
@@ -128,6 +128,7 @@ def _checked(given: Mapping[str, Any], name: str, box: float | None) -> Measured
         raise InputError(f"the box of {name} must be a cube of a positive side")
     own_box = sides.item() if len(sides) else None
     edges = arrays["edges"] if "edges" in arrays else _edges(arrays["k"], own_box or box, name)
+    edges = checked_edges(edges)
     if "poles" not in arrays and power.ndim != 3:
         raise InputError(f"{name} needs the array poles, such as [0, 2], to say what power holds")
     poles = np.ravel(arrays["poles"]) if "poles" in arrays else 2 * np.arange(power.shape[1])
