@@ -22,6 +22,7 @@ from credibly.parallel import each
 from credibly.posterior import Array
 from credibly.runtime.caches import cache_folder
 from credibly.runtime.files import check_place
+from credibly.runtime.threads import torch_threads
 from credibly.workflow.analysis import summaries
 from credibly.workflow.analysis.settings import Analysis
 
@@ -74,7 +75,9 @@ def trained_network(analysis: Analysis, simulations: int, seed: int) -> NeuralRe
     network = NeuralRegressor(GatedResiduals(), bounds=bounds, random_state=seed, device="cpu")
     network.set_params(checkpoint=folder and folder / CHECKPOINTS, **TRAINING)
     validation = np.arange(min(BATCH, simulations // 10))
-    network.fit(np.vstack(features), pd.concat(truths, ignore_index=True), validation=validation)
+    truth = pd.concat(truths, ignore_index=True)
+    with torch_threads(1):  # steps this small gain little by more, and stall on a busy machine
+        network.fit(np.vstack(features), truth, validation=validation)
     if folder:
         with suppress(OSError):
             (folder / FILE).unlink(missing_ok=True)
