@@ -101,24 +101,23 @@ CANDIDATES: list[dict[str, Any]] = [
 scarce, smooth, full of interactions, and sharp. Deep networks start faster, so a short pilot
 flatters them: they must win by their `handicap`, in nats."""
 _DEEP = {
-    "members": 4,
-    "learning_rate": 0.01,
-    "weight_decay": 0.03,
-    "trend": 0.5,
-    "precondition": True,
-    "effort": 3,
-    "batch_size": 128,
-}
+    "members": 4, "learning_rate": 0.01, "weight_decay": 0.03, "precondition": True,
+    "batch_size": 128, "depth": 4, "residual": True, "least_steps": 500,
+}  # fmt: skip
 JOINT_CANDIDATES: list[dict[str, Any]] = [
     _DEEP | {"depth": 0, "head": "linear", "components": 1, "members": 2, "trend": 1.0,
-             "effort": 0.7},
+             "effort": 0.7, "least_steps": 300},
     CANDIDATES[0],
-    _DEEP | {"depth": 4, "width": 64, "residual": True, "components": 2, "trend": 0.0},
-    _DEEP | {"depth": 6, "width": 32, "activation": "relu", "effort": 4, "weight_decay": 0.06,
-             "learning_rate": 0.015},
+    _DEEP | {"width": 20, "members": 8, "components": 1, "trend": 1.0, "weight_decay": 0.15,
+             "effort": 3.5},
+    _DEEP | {"width": 64, "components": 2, "trend": 0.0, "effort": 4},
+    _DEEP | {"depth": 6, "width": 32, "residual": False, "activation": "relu", "trend": 0.5,
+             "weight_decay": 0.08, "learning_rate": 0.015, "effort": 7, "pilot_effort": 0.55},
 ]  # fmt: skip
-"""For several targets: linear and Gaussian; nearly so; smooth; and thin curves and many modes."""
-PILOT = {"members": 2, "weights": "point", "warm_up": 0, "effort": 0.33}
+"""For several targets: linear and Gaussian; nearly so; curved but Gaussian; smooth; and thin curves
+and many modes. The last is slow to start, so its pilot is longer."""
+PILOT = {"members": 2, "weights": "point", "warm_up": 0}
+PILOT_EFFORT = 0.33
 MOST_PERIODIC_FEATURES, FEWEST_PERIODIC_ROWS = 100, 300
 """Periodic embeddings can memorise few rows, and so few validation rows cannot show that."""
 FEWEST_LARGE_VALUES = 400
@@ -229,7 +228,8 @@ def candidates(
     found = []
     for coded, change in tried:
         each: dict[str, Any] = defaults | change | dict(options) | _augmentation(inputs)
-        settings = _settings(each, rows), _settings(each | pilot, rows)
+        short = {"effort": each.get("pilot_effort", PILOT_EFFORT)}
+        settings = _settings(each, rows), _settings(each | pilot | short, rows)
         found.append(Candidate(coded or inputs, *settings, each.get("handicap", 0.0)))
     return found
 
@@ -245,7 +245,9 @@ def _settings(given: Mapping[str, Any], rows: int) -> FitSettings:
     """Fill in what depends on the number of rows: batches and steps both grow as its root."""
     values = dict(given)
     batch_size = values.setdefault("batch_size", min(max(32, round(3 * math.sqrt(rows))), 1024))
-    steps = values.get("effort", 1) * min(max(300, 10 * math.sqrt(rows)), 3000)
+    steps = values.get("effort", 1) * min(
+        max(values.get("least_steps", 300), 10 * math.sqrt(rows)), 3000
+    )
     epochs = values.setdefault("epochs", math.ceil(steps / max(1, round(rows / batch_size))))
     values.setdefault("warm_up", 0 if values["weights"] == "point" else min(10, epochs // 4))
     values.setdefault("patience", epochs)  # a falling rate brings its gains late
