@@ -102,22 +102,21 @@ scarce, smooth, full of interactions, and sharp. Deep networks start faster, so 
 flatters them: they must win by their `handicap`, in nats."""
 _DEEP = {
     "members": 4, "learning_rate": 0.01, "weight_decay": 0.03, "precondition": True,
-    "batch_size": 128, "depth": 4, "residual": True, "least_steps": 500,
+    "batch_size": 128, "depth": 4, "residual": True,
 }  # fmt: skip
 JOINT_CANDIDATES: list[dict[str, Any]] = [
     _DEEP | {"depth": 0, "head": "linear", "components": 1, "members": 2, "trend": 1.0,
-             "effort": 0.7, "least_steps": 300},
+             "effort": 0.7},
     CANDIDATES[0],
-    _DEEP | {"width": 20, "members": 8, "components": 1, "trend": 1.0, "weight_decay": 0.15,
-             "effort": 3.5},
-    _DEEP | {"width": 64, "components": 2, "trend": 0.0, "effort": 4},
+    _DEEP | {"width": 28, "members": 8, "components": 1, "trend": 1.0, "weight_decay": 0.3,
+             "effort": 4},
+    _DEEP | {"width": 64, "components": 2, "trend": 0.0, "effort": 3.5},
     _DEEP | {"depth": 6, "width": 32, "residual": False, "activation": "relu", "trend": 0.5,
-             "weight_decay": 0.08, "learning_rate": 0.015, "effort": 7, "pilot_effort": 0.55},
+             "weight_decay": 0.08, "learning_rate": 0.015, "effort": 5, "pilot_steps": 330},
 ]  # fmt: skip
 """For several targets: linear and Gaussian; nearly so; curved but Gaussian; smooth; and thin curves
 and many modes. The last is slow to start, so its pilot is longer."""
-PILOT = {"members": 2, "weights": "point", "warm_up": 0}
-PILOT_EFFORT = 0.33
+PILOT = {"members": 2, "weights": "point", "warm_up": 0, "effort": 0.33}
 MOST_PERIODIC_FEATURES, FEWEST_PERIODIC_ROWS = 100, 300
 """Periodic embeddings can memorise few rows, and so few validation rows cannot show that."""
 FEWEST_LARGE_VALUES = 400
@@ -228,8 +227,8 @@ def candidates(
     found = []
     for coded, change in tried:
         each: dict[str, Any] = defaults | change | dict(options) | _augmentation(inputs)
-        short = {"effort": each.get("pilot_effort", PILOT_EFFORT)}
-        settings = _settings(each, rows), _settings(each | pilot | short, rows)
+        short = {"least_steps": each.get("pilot_steps", 0)}
+        settings = filled_settings(each, rows), filled_settings(each | pilot | short, rows)
         found.append(Candidate(coded or inputs, *settings, each.get("handicap", 0.0)))
     return found
 
@@ -241,13 +240,14 @@ def _augmentation(inputs: Inputs) -> dict[str, Any]:
     return {"augment": True, "shifts": symmetries.periodic, "fixed_axis": symmetries.line_of_sight}
 
 
-def _settings(given: Mapping[str, Any], rows: int) -> FitSettings:
+def filled_settings(given: Mapping[str, Any], rows: int) -> FitSettings:
     """Fill in what depends on the number of rows: batches and steps both grow as its root."""
     values = dict(given)
     batch_size = values.setdefault("batch_size", min(max(32, round(3 * math.sqrt(rows))), 1024))
     steps = values.get("effort", 1) * min(
-        max(values.get("least_steps", 300), 10 * math.sqrt(rows)), 3000
+        max(300, 10 * math.sqrt(rows)), 3000
     )
+    steps = max(steps, values.get("least_steps", 0))
     epochs = values.setdefault("epochs", math.ceil(steps / max(1, round(rows / batch_size))))
     values.setdefault("warm_up", 0 if values["weights"] == "point" else min(10, epochs // 4))
     values.setdefault("patience", epochs)  # a falling rate brings its gains late

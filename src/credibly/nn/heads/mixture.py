@@ -12,9 +12,9 @@ from credibly.nn.heads.base import Head, TargetMap
 from credibly.posterior import Distribution
 from credibly.posterior.truncated import linked_mixture
 
-LOGIT_RATE, SLOPE_RATE = 0.1, 0.3
+LOGIT_RATE, SLOPE_RATE, FEW_SLOPES = 0.1, 0.3, 10
 """With several targets these outputs count for less, and so learn more slowly. Else components die
-before they have found a place, and the many slopes fit noise."""
+before they have found a place, and the slopes fit noise: the more, the slower."""
 LEAST_MASS = 1e-6
 """Added to a truncated Gaussian's mass, which float32 cannot tell from 0 below that."""
 DEEPEST = 8.0
@@ -56,6 +56,7 @@ class MixtureHead(Head, name="mixture"):
         self.parts = [targets, targets, pairs, int(components > 1)]
         self.shared = 2 * targets * (components > 1 and self.moves_as_one)
         self.logit_rate = LOGIT_RATE if targets > 1 else 1.0
+        self.slope_rate = SLOPE_RATE * FEW_SLOPES / max(pairs, FEW_SLOPES)
         self.in_features = self.shared + components * sum(self.parts)
         self.pairs: Tensor
         self.register_buffer("pairs", torch.tril_indices(targets, targets, -1), persistent=False)
@@ -152,7 +153,7 @@ class MixtureHead(Head, name="mixture"):
             return result
         later, earlier = self.pairs
         return result.index_add(
-            0, later, slopes * offsets.index_select(0, earlier), alpha=SLOPE_RATE
+            0, later, slopes * offsets.index_select(0, earlier), alpha=self.slope_rate
         )
 
     def _gaussians(
@@ -172,7 +173,7 @@ class MixtureHead(Head, name="mixture"):
         for j in range(1, d):  # forward substitution; the slopes are in the order of the rows
             row = self.slope_weight[j, :j].view(j, *[1] * outputs.ndim)
             if len(found.slopes):
-                row = row + SLOPE_RATE * found.slopes[j * (j - 1) // 2 :][:j]
+                row = row + self.slope_rate * found.slopes[j * (j - 1) // 2 :][:j]
             solved[j, : j + 1] += (row[:, None] * solved[:j, : j + 1]).sum(0)
         means = found.location + found.unit * (inside + solved[:, 0])
         factors = found.unit.expand_as(means)[:, None] * solved[:, 1:]
