@@ -1,7 +1,8 @@
 """The public benchmark of simulation-based inference: C2ST against exact posteriors, beside sbi.
 
-`fit` and `npe` learn once from the prior's simulations, and answer every observation. Times are
-CPU seconds on one thread, without the simulations. sbi's methods need sbi installed.
+`fit` and `npe` learn once from the prior's simulations, and answer every observation. The others
+run in rounds for each, and their times are for one. Times are CPU seconds on one thread, without
+the simulations. sbi's methods need sbi installed.
 """
 
 import argparse
@@ -9,7 +10,9 @@ import json
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +23,7 @@ import credibly as cr
 from credibly.posterior import Array
 from credibly.runtime.files import writing
 
-DRAWS = 10_000
+DRAWS, ROUNDS = 10_000, 5
 Method = Callable[[Task, Array, int, int], tuple[list[Array], float]]
 """From a task, observations, a budget and a seed to each observation's draws, and the seconds."""
 
@@ -37,6 +40,52 @@ def fit(task: Task, observed: Array, budget: int, seed: int) -> tuple[list[Array
     model.fit(x, pd.DataFrame(theta, columns=task.names))
     seconds = time.process_time() - start
     return list(model.predict_posterior(observed).sample(DRAWS, seed)), seconds
+
+
+class Timed:
+    """A task's simulator, which counts its own CPU seconds."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.seconds = task, 0.0
+
+    def __call__(self, theta: Array, rng: np.random.Generator) -> Array:
+        start, x = time.process_time(), self.task.simulate(theta, rng)
+        self.seconds += time.process_time() - start
+        return x
+
+
+def infer(task: Task, observed: Array, budget: int, seed: int) -> tuple[list[Array], float]:
+    simulator, start, draws = Timed(task), time.process_time(), []
+    for i, x in enumerate(observed):
+        result = cr.infer(simulator, task.prior, x, budget, random_state=100 * seed + i)
+        draws.append(result.posterior.sample(DRAWS, seed)[0])
+        print(result.method, {name: check.passed for name, check in result.checks.items()})
+    return draws, (time.process_time() - start - simulator.seconds) / len(observed)
+
+
+def sequential(
+    kind: str, task: Task, observed: Array, budget: int, seed: int
+) -> tuple[list[Array], float]:
+    """sbi's NPE-C or NLE at their defaults, in as many rounds as `infer` takes."""
+    import sbi.inference
+    import torch
+
+    torch.manual_seed(seed)
+    simulator, start, draws = Timed(task), time.process_time(), []
+    rng, quiet = np.random.default_rng(seed), {"show_progress_bars": False}
+    for x in torch.FloatTensor(observed):
+        proposal: Any = torch_prior(task)
+        inference = getattr(sbi.inference, kind)(proposal, **quiet)
+        for done in range(ROUNDS):
+            theta = proposal.sample((budget // ROUNDS,), **quiet if done else {})
+            data = torch.FloatTensor(simulator(theta.double().numpy(), rng))
+            inference.append_simulations(
+                theta, data, **{"proposal": proposal} if kind == "NPE" else {}
+            )
+            inference.train()
+            proposal = inference.build_posterior().set_default_x(x)
+        draws.append(proposal.sample((DRAWS,), **quiet).numpy())
+    return draws, (time.process_time() - start - simulator.seconds) / len(observed)
 
 
 def npe(task: Task, observed: Array, budget: int, seed: int) -> tuple[list[Array], float]:
@@ -67,7 +116,13 @@ def torch_prior(task: Task) -> object:
     return distributions.MultivariateNormal(mean, cov)
 
 
-METHODS: dict[str, Method] = {"fit": fit, "npe": npe}
+METHODS: dict[str, Method] = {
+    "fit": fit,
+    "npe": npe,
+    "infer": infer,
+    "snpe": partial(sequential, "NPE"),
+    "snle": partial(sequential, "NLE"),
+}
 
 
 def main() -> None:

@@ -10,8 +10,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit
 
+from credibly import Prior
 from credibly.posterior import Array
 
 Rng = np.random.Generator
@@ -36,6 +38,15 @@ class Task:
     def bounds(self) -> dict[str, tuple[float, float | None]]:
         limits = (0.0, None) if self.is_log else self.box
         return dict.fromkeys(self.names, limits) if limits else {}
+
+    @property
+    def prior(self) -> Prior:
+        if self.box:
+            return Prior(dict.fromkeys(self.names, self.box))
+        if self.is_log:
+            laws = map(stats.lognorm, np.diag(self.cov) ** 0.5, [0] * self.size, np.exp(self.mean))
+            return Prior(dict(zip(self.names, laws, strict=True)))
+        return Prior(stats.multivariate_normal(self.mean, self.cov), names=self.names)
 
     def draw(self, count: int, rng: Rng) -> Array:
         if self.box:

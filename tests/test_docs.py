@@ -110,3 +110,14 @@ def test_one_version_everywhere():
     version = tomllib.loads(text("pyproject.toml"))["project"]["version"]
     assert f"\nversion: {version}\n" in text("CITATION.cff")
     assert re.search(r"^## (\S+)", text("CHANGELOG.md"), re.M)[1] == version
+
+
+def test_guide_to_simulators(run):
+    made = run("docs/guide-simulator.md")
+    assert made["result"].trusted and Path("report/corner.png").exists()
+    rate, tau = (grid.ravel() for grid in np.mgrid[150:260:0.5, 2:4:0.01])
+    means = rate[:, None] * np.exp(-made["times"] / tau[:, None])
+    logs = np.log(means) @ made["observed"] - means.sum(axis=1) - np.log(rate)
+    mean = np.average(tau, weights=np.exp(logs - logs.max()))
+    assert made["result"].posterior.mean[0, 1] == pytest.approx(mean, abs=0.04)
+    assert made["both"].std[0, 0] < 0.85 * made["result"].posterior.std[0, 1]

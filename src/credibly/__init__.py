@@ -24,12 +24,17 @@ if TYPE_CHECKING:
     from credibly.estimators.scorers import predict_posterior as predict_posterior
     from credibly.estimators.storage.modelfile import load as load
     from credibly.posterior import Posterior as Posterior
+    from credibly.posterior.combining import combine as combine
+    from credibly.posterior.combining import tension as tension
+    from credibly.posterior.prior import Prior as Prior
     from credibly.report import write_report as write_report
+    from credibly.report.inference import report_inference as report_inference
     from credibly.report.models import report_on as report_on
     from credibly.workflow.analysis.inference import analyse as analyse
     from credibly.workflow.comparison import compare as compare
     from credibly.workflow.holdout import adapt_dataset as adapt_dataset
     from credibly.workflow.holdout import fit_dataset as fit_dataset
+    from credibly.workflow.inference.rounds import infer as infer
     from credibly.workflow.provenance import unseen as unseen
 
 _HOMES = {
@@ -39,18 +44,23 @@ _HOMES = {
     "MeanVarianceRegressor": "estimators.bagging.mean_variance",
     "NeuralRegressor": "estimators.neural.regressor",
     "Posterior": "posterior",
+    "Prior": "posterior.prior",
     "UnavailableError": "errors",
     "adapt_dataset": "workflow.holdout",
     "analyse": "workflow.analysis.inference",
+    "combine": "posterior.combining",
     "compare": "workflow.comparison",
     "evaluate": "diagnostics",
     "fit_dataset": "workflow.holdout",
+    "infer": "workflow.inference.rounds",
     "load": "estimators.storage.modelfile",
     "neg_crps": "estimators.scorers",
     "neg_nll": "estimators.scorers",
     "predict_posterior": "estimators.scorers",
     "read_dataset": "data",
+    "report_inference": "report.inference",
     "report_on": "report.models",
+    "tension": "posterior.combining",
     "unseen": "workflow.provenance",
     "write_report": "report",
 }

@@ -294,7 +294,7 @@ def test_getdist_gets_names_labels_and_ranges():
         (lambda p: p.derive(r=lambda t: np.sqrt(t["a"])).mean, "r is NaN"),
         (lambda p: p.select("z"), "a, b"),
         (lambda p: p.to_getdist(3), "no row 3"),
-        (lambda p: p.reweight(), "needs a function"),
+        (lambda p: p.reweight(), "needs a Prior, a function"),
         (lambda p: p.reweight(lambda t: t["z"]), "no target 'z'"),
         (lambda p: p.reweight(lambda t: t["a"] > 0), "use bounds"),
         (lambda p: p.reweight(lambda t: np.log(t["a"])), "NaN"),

@@ -17,6 +17,7 @@ from credibly.estimators.inputs import Coder
 from credibly.estimators.provenance import Provenance
 from credibly.estimators.storage import modelfile
 from credibly.posterior import Array, Posterior
+from credibly.posterior.prior import Prior
 from credibly.runtime.arrays import (
     as_floats,
     as_pandas,
@@ -85,6 +86,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
             raise InputError("fit requires y to be passed, but the target y is None")
         labels, X = row_labels(X), as_pandas(X)
         values, self.target_names_, self.flat_ = read_targets(y, labels)
+        is_unnamed = self.target_names_ in (["y"], [f"y{j}" for j in range(values.shape[1])])
+        if self._prior and is_unnamed and len(self._prior) == values.shape[1]:
+            self.target_names_ = list(self._prior.names)
         self.provenance_ = Provenance()
         count = _count_rows(X)
         if count != len(values):
@@ -94,6 +98,12 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
             groups = groups_by_truth(values)
         sides = censored_sides(paired_in_fit(censored, labels, "censored"), values.shape)
         return X, Examples(values, read_weights(sample_weight, count, labels), groups, sides)
+
+    @property
+    def _prior(self) -> Prior | None:
+        """The targets' prior, if the option `bounds` is one."""
+        bounds = getattr(self, "bounds", None)
+        return bounds if isinstance(bounds, Prior) else None
 
     def _like_y(self, values: Array) -> Array:
         """Give predictions (n, d) the number of axes that `y` had."""

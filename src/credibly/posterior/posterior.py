@@ -14,6 +14,7 @@ from credibly.parallel import threaded
 from credibly.posterior import exports
 from credibly.posterior.distribution import POINTS, Array, Distribution, Index, Moments
 from credibly.posterior.named import Formula, aligned, extended
+from credibly.posterior.prior import Prior
 from credibly.posterior.regions import (
     EDGES,
     Cells,
@@ -69,6 +70,8 @@ class Posterior:
         notes: sentences from the model that whoever reads these distributions must see.
         labels: the pandas index of all the rows of `source`, if the inputs had one.
         origin: what made the inputs, such as a simulator, for the verdict to name its scope.
+        prior: the one that it was made under, if that is known.
+        is_reweighted: whether a function has changed its prior, which is then unknown.
     """
 
     names: list[str]
@@ -81,6 +84,8 @@ class Posterior:
     notes: tuple[str, ...] = ()
     labels: "pd.Index | None" = None
     origin: str = ""
+    prior: Prior | None = None
+    is_reweighted: bool = False
 
     @classmethod
     def from_samples(
@@ -266,26 +271,40 @@ class Posterior:
         return replace(self, source=partial(_then, self.source, change), bounds=bounds)
 
     def reweight(
-        self, log_ratio: Formula | None = None, *, bounds: Bounds | None = None
+        self, log_ratio: Formula | Prior | None = None, *, bounds: Bounds | None = None
     ) -> "Posterior":
         """The posterior under another prior, by importance weights.
 
         Arguments:
             log_ratio: log(new prior / training prior) up to a constant, as an elementwise function
                 of a mapping from names to values. After a uniform prior, that is log(new prior).
+                Or a new `Prior` of some targets. It replaces their `prior`, or else a uniform one.
             bounds: cut the prior to these limits, which cannot widen the present ones.
 
-        A row whose effective sample size collapses raises `InputError`: the first rows at once,
-        and the others when they are computed.
+        Where the weights collapse, a row is sampled anew. One for which the new prior lies far out
+        in the tail raises `InputError`: the first rows at once, and others when they are computed.
         """
+        new = None
+        if isinstance(log_ratio, Prior):
+            if self.is_reweighted:
+                raise InputError(
+                    "this posterior was reweighted by a function; give the Prior first"
+                )
+            new, log_ratio = log_ratio.replacing(self.prior, self.names), _ratio(self, log_ratio)
+            cuts = {name: pair for name, pair in new.items() if name in self.names}
+            bounds = narrowed_support(self.names, cuts, bounds, self[:1].mean).bounds(self.names)
         if not (callable(log_ratio) or (log_ratio is None and bounds)):
-            raise InputError("reweight needs a function that gives the log ratio, or bounds")
+            raise InputError(
+                "reweight needs a Prior, a function that gives the log ratio, or bounds"
+            )
         support = narrowed_support(self.names, self.bounds, bounds, self[:1].sample(256, seed=0)[0])
         post = replace(
             self,
             source=Reweighting(self.source, self.rows, self.names, log_ratio, support),
             row_size=self.row_size + POOL * len(self.names),
             bounds=support.bounds(self.names),
+            prior=new if log_ratio else self.prior,
+            is_reweighted=self.is_reweighted or (new is None and log_ratio is not None),
         )
         next(post.chunks())  # a collapse in the first rows fails here, not at first use
         return post
@@ -382,6 +401,18 @@ class Posterior:
             recycle_memory()
         starts = range(0, len(self), length)
         return [slice(start, min(start + length, len(self))) for start in starts]
+
+
+def _ratio(post: Posterior, new: Prior) -> Formula:
+    """log(new / old), where old is the posterior's own prior of the same targets, or uniform."""
+    known = [name for name in new.names if post.prior and name in post.prior]
+    old = post.prior.select(*known) if post.prior and known else None
+
+    def log_ratio(values: Mapping[str, Array]) -> Array:
+        before = old.log_prob(values) if old else np.zeros(())
+        return np.where(before > -np.inf, new.log_prob(values) - before, -np.inf)
+
+    return log_ratio
 
 
 def _is_mask(rows: Any) -> bool:

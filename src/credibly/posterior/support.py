@@ -11,6 +11,7 @@ from scipy.special import log_expit, ndtri
 from credibly.errors import InputError
 from credibly.posterior.distribution import Array
 from credibly.posterior.kernels import normal_cdf
+from credibly.posterior.prior import Prior
 
 Bounds = Mapping[str, tuple[float | None, float | None]]
 
@@ -162,8 +163,9 @@ def limits(names: Sequence[str], bounds: Bounds | None) -> tuple[list[float], li
     bounds = {} if bounds is None else bounds
     if not isinstance(bounds, Mapping):
         raise InputError(f"bounds must map names to pairs, such as {{{names[0]!r}: (0, 1)}}")
+    has_others = isinstance(bounds, Prior) and any(name in bounds for name in names)
     for name in bounds:
-        if name not in names:
+        if name not in names and not has_others:
             raise InputError(f"bounds name {name!r}, but the targets are {', '.join(names)}")
     pairs = [_pair(name, bounds.get(name)) for name in names]
     return [low for low, _ in pairs], [high for _, high in pairs]

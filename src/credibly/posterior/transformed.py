@@ -19,14 +19,21 @@ from credibly.posterior.distribution import (
     some_targets,
     with_variances,
 )
+from credibly.posterior.links import Link
 from credibly.posterior.named import Formula
+from credibly.posterior.particles import Particles
 from credibly.posterior.samples import Samples
+from credibly.posterior.smc import Population
 from credibly.posterior.support import Bounds, Support, limits
 
 POOL = 2**14
 """Draws that are weighted: four times the usual number, since weights waste some."""
 FEWEST_EFFECTIVE = 100
 """A smaller effective sample size leaves the mean uncertain by over a tenth of the width."""
+ENOUGH_EFFECTIVE, FEW_ROWS, PARTICLES = 2000, 8, 2048
+"""A few rows are sampled anew below this effective size too. That takes about a second a row."""
+RAREST = 1e-4
+"""A model has seen too little of the part of its posterior whose density is below this quantile."""
 STEPS = (0.3, 0.05, 0.005)
 """The lengths β of a draw's Metropolis steps. A narrow new prior accepts only the short ones."""
 
@@ -55,10 +62,10 @@ class Derived(Distribution):
 
     @cached_property
     def stored(self) -> Array | None:
-        return None if self.parent.stored is None else self._values(self.parent.stored)
+        return None if self.parent.stored is None else self.values(self.parent.stored)
 
     def draw(self, noise: Array) -> Array:
-        return self._values(self.parent.draw(noise))
+        return self.values(self.parent.draw(noise))
 
     def moments(self) -> Moments:
         """The samples' correlations, with the parent's own means and variances where it has any."""
@@ -98,7 +105,8 @@ class Derived(Distribution):
             chosen.samples = self.samples.marginal(columns)
         return chosen
 
-    def _values(self, y: Array) -> Array:
+    def values(self, y: Array) -> Array:
+        """Its columns, for the parent's targets y."""
         return some_targets(self.extend(y), self.columns.tolist())
 
     def _exact(self) -> Distribution:
@@ -219,7 +227,7 @@ def narrowed_support(
 @final
 @dataclass(frozen=True, eq=False)
 class Reweighting:
-    """The `source` of a reweighted posterior. It refuses a row whose weights collapse.
+    """The `source` of a reweighted posterior. Where weights collapse, it samples anew.
 
     It caches the first chunk, which `reweight` computes at once and which is often the only one.
     `rows` are the whole batch's, so that an error can name the position of its row.
@@ -242,14 +250,26 @@ class Reweighting:
         part = Reweighted(self.source(rows), self.log_weight, self.support)
         count = part.samples.values.shape[1]
         too_few = part.effective < min(FEWEST_EFFECTIVE, count / 4)  # few may be stored at all
-        if too_few.any():
-            i = np.argmax(too_few)
+        is_poor = len(self.rows) <= FEW_ROWS and (part.effective < ENOUGH_EFFECTIVE).any()
+        if not (too_few.any() or is_poor):
+            return part
+        found = [_tempered(self.source(rows[[i]]), self.log_weight) for i in range(len(rows))]
+        for i in (i for i, each in enumerate(found) if each is None and too_few[i]):
             raise InputError(
                 f"the new prior leaves the row at index {np.argmax(self.rows == rows[i])} an "
                 f"effective sample size of {part.effective[i]:.0f} out of {count:,}; it is too "
                 "narrow or too far from this posterior, so widen it or fit a model under it"
             )
-        return part
+        if not any(found):
+            return part
+        values = [
+            each[0] if each else part.samples.draw(sobol_noise(1, 4 * PARTICLES))[i]
+            for i, each in enumerate(found)
+        ]
+        for i, each in enumerate(found):
+            part.log_norm[i] = each[1] if each else part.log_norm[i]
+        links = part.links or (Link(),) * part.target_count
+        return Particles(np.array(values), links, part.log_prob)
 
     def log_weight(self, y: Array) -> Array:
         """(n, m) at the points (n, m, d); −∞ outside the bounds, where no ratio is asked for."""
@@ -271,6 +291,30 @@ class Reweighting:
             raise InputError("the log ratio is NaN or +∞ for some draws; cut those with bounds=")
         out[chosen] = found
         return out.reshape(inside.shape)
+
+
+def _tempered(
+    row: Distribution, log_weight: Callable[[Array], Array]
+) -> tuple[Array, float] | None:
+    """Draws (m, d) of one row's q(y) w(y) / Z, and log Z, by sequential Monte Carlo.
+
+    None if q is only known by samples, or if the weight lies far out in its tail.
+    """
+    if isinstance(row, Derived):
+        found = _tempered(row.parent, lambda y: log_weight(row.values(y)))
+        return found and (row.values(found[0]), found[1])
+    if row.stored is not None and not isinstance(row, Particles):
+        return None
+    rng, pool = np.random.default_rng(0), row.draw(sobol_noise(row.noise_size, POOL))
+    logs = (lambda y: row.log_prob(y[None])[0]), (lambda y: log_weight(y[None])[0])
+    try:
+        links = row.links or (Link(),) * pool.shape[2]
+        population = Population.start(pool[0, :PARTICLES], *logs, links, rng).tempered(1.0, rng)
+        y = population.multiplied(4, rng).theta
+    except (InputError, UnavailableError):
+        return None
+    is_far = np.median(logs[0](y)) < np.quantile(logs[0](pool[0]), RAREST)
+    return None if is_far else (y, population.log_evidence)
 
 
 @final

@@ -55,7 +55,7 @@ def rank_curves(scores: Scores) -> Figure:
     """Each target's distribution function of the ranks, less the uniform one."""
     figure, axes = panels(len(scores.main_names), height=1.9)
     for ax, name in zip(axes, scores.main_names, strict=True):
-        _draw_excess(ax, scores.targets[name].pit, scores.effective_rows)
+        draw_excess(ax, scores.targets[name].pit, scores.effective_rows)
         ax.set(xlabel="Rank of the truth", ylabel="ECDF − uniform", title=figure_label(name))
     return figure
 
@@ -70,7 +70,7 @@ def tarp_curve(scores: Scores) -> Figure | None:
     whole.plot(LEVELS, coverage_curve(rank), color=colour(0))
     whole.set(xlim=(0, 1), ylim=(0, 1), xlabel="Credible level", ylabel="TARP coverage")
     whole.set(xticks=np.linspace(0, 1, 6), yticks=np.linspace(0.2, 1, 5))
-    _draw_excess(excess, rank, scores.effective_rows)
+    draw_excess(excess, rank, scores.effective_rows)
     excess.set(xlabel="Credible level", ylabel="Coverage − level")
     return figure
 
@@ -145,7 +145,7 @@ def _binomial_range(rows: Array | int, level: Array | float) -> Array:
     return np.array(binom.interval(0.95, rows, level)) / rows
 
 
-def _draw_excess(ax: Axes, rank: Array, rows: int) -> None:
+def draw_excess(ax: Axes, rank: Array, rows: int) -> None:
     """The ranks' distribution function less the uniform one, in the band for so many rows."""
     low, high = np.array(band(rows)) - LEVELS
     excess = coverage_curve(rank) - LEVELS

@@ -70,6 +70,7 @@ class CompositeRegressor(BaggedRegressor, ProbabilisticRegressor):
             row_size + inputs.features.shape[1],
             self._bounds(),
             labels=row_labels(X),
+            prior=self._prior,
             **self.domain_.judge(inputs),
         )
 

@@ -61,7 +61,7 @@ class Compression:
     @classmethod
     def of_columns(cls, x: Array, y: Array) -> tuple["Compression", Array]:
         """`fit`, for a table of whose columns many may say nothing. Those get no weight."""
-        kept = _informative(x, y)
+        kept = informative(x, y)
         found, features = cls.fit(x[:, kept], y, int(kept.sum()), y.shape[1] + NUISANCES)
         projection = np.zeros((len(kept), features.shape[1]))
         projection[kept] = found.projection
@@ -77,7 +77,7 @@ def _ridge(x: Array, y: Array) -> RidgeCV:
     return RidgeCV(np.logspace(-5, 5, 21), alpha_per_target=True).fit(x, scale(y))
 
 
-def _informative(x: Array, y: Array) -> NDArray[np.bool_]:
+def informative(x: Array, y: Array) -> NDArray[np.bool_]:
     """The columns that the targets predict, or that those columns do; or all, if the rest help."""
     standard = scale(y)
     kept = _is_predicted(x, np.hstack([standard, standard**2]))

@@ -48,7 +48,8 @@ class NeuralRegressor(ProbabilisticRegressor):
         members: the ensemble's size.
         epochs: the most passes over the data.
         bounds: limits of targets, such as {"Omega_m": (0.1, 0.5)}; None leaves a side open. A
-            target that it does not name gets the bounds that its values show.
+            target that it does not name gets the bounds that its values show. Or the `Prior` that
+            the targets were drawn from, which the posteriors then record.
         discrete: whether repeated values are point masses; by default the values show that. True or
             False, or for each target that or its point masses, such as {"claim": [0]}.
         kmax: the largest wavenumber to use, in h/Mpc.
@@ -284,7 +285,8 @@ class NeuralRegressor(ProbabilisticRegressor):
     def _posterior(self, source: Predictive, X: Any) -> Posterior:
         names, rows = list(self.target_names_), np.arange(source.features.shape[1])
         bounds = self.targets_.bounds(names)
-        return Posterior(names, source, rows, source.row_size, bounds, labels=row_labels(X))
+        size, labels = source.row_size, row_labels(X)
+        return Posterior(names, source, rows, size, bounds, labels=labels, prior=self._prior)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

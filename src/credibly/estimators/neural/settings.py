@@ -244,9 +244,7 @@ def filled_settings(given: Mapping[str, Any], rows: int) -> FitSettings:
     """Fill in what depends on the number of rows: batches and steps both grow as its root."""
     values = dict(given)
     batch_size = values.setdefault("batch_size", min(max(32, round(3 * math.sqrt(rows))), 1024))
-    steps = values.get("effort", 1) * min(
-        max(300, 10 * math.sqrt(rows)), 3000
-    )
+    steps = values.get("effort", 1) * min(max(300, 10 * math.sqrt(rows)), 3000)
     steps = max(steps, values.get("least_steps", 0))
     epochs = values.setdefault("epochs", math.ceil(steps / max(1, round(rows / batch_size))))
     values.setdefault("warm_up", 0 if values["weights"] == "point" else min(10, epochs // 4))

@@ -24,6 +24,8 @@ KINDS = {
     "ddr": "bagging.ddr:DDRRegressor",
 }
 """The name that a file, or `--method`, gives each public estimator, and its module and class."""
+RESULTS = {"inference": "credibly.workflow.inference.result:Inference"}
+"""The records, other than estimators, that a model file may hold."""
 LOCAL_SETTINGS = ("checkpoint", "device")
 """These describe a machine, not a model, so no file sets them."""
 
@@ -45,11 +47,14 @@ def save(model: Any, path: PathLike) -> None:
     """Write a model, in place of nothing but another model or an empty file."""
     if WORLD.leads:
         check_output(path, kind="model")
-        write_tree(path, "credibly", describe(model))
+        name = type(model).__name__
+        kind = next((kind for kind, home in RESULTS.items() if home.endswith(f":{name}")), None)
+        tree = {"kind": kind, "record": to_tree(model)} if kind else describe(model)
+        write_tree(path, "credibly", tree)
 
 
 def load(path: PathLike, *, trusted: Sequence[str] = (), **settings: Any) -> Any:
-    """Read a model that `save` wrote.
+    """Read a model, or a result of `infer`, that `save` wrote.
 
     A file holds no code, so a model with an encoder of your own needs a module of the same
     architecture to put the stored weights in: `load(path, encoder=MyEncoder())`.
@@ -57,6 +62,8 @@ def load(path: PathLike, *, trusted: Sequence[str] = (), **settings: Any) -> Any
     """
     stored = read_tree(path, "credibly", trusted)
     with as_one_line(path):
+        if stored.tree.get("kind") in RESULTS:
+            return from_tree(resolve_name(RESULTS[stored.tree["kind"]]), stored.tree["record"])
         description = upgrade(stored.tree, stored.format)
         with soundness.budget(description["kind"], stored.arrays):
             model = rebuild(description, **settings)

@@ -16,6 +16,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from credibly.posterior.prior import Prior
+
 LARGEST_COUNT = 2**32
 """No stored count or size is larger, so a forged one cannot ask for endless work."""
 
@@ -47,7 +49,7 @@ def to_tree(value: Any) -> Any:
         return to_tree(value.state_dict())
     if hasattr(value, "detach"):
         return value.detach().cpu().numpy()
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not isinstance(value, Prior):
         return {key: to_tree(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_tree(item) for item in value]
@@ -78,7 +80,7 @@ def from_tree(annotation: Any, tree: Any) -> Any:
         raise ValueError("a count is too large")
     if kind in (float, bool):
         return kind(_checked(tree, Real))
-    return _checked(tree, kind) if kind in (str, types.NoneType) else tree
+    return _checked(tree, kind) if kind in (str, Prior, types.NoneType) else tree
 
 
 @cache

@@ -13,6 +13,7 @@ from safetensors.numpy import save as serialise
 
 from credibly.errors import InputError
 from credibly.estimators.storage import foreign
+from credibly.posterior.prior import Prior
 from credibly.runtime.files import PathLike, resolve, writing
 
 FORMAT = 3
@@ -88,6 +89,8 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, np.ndarray):
         arrays[name := str(len(arrays))] = np.require(value, requirements="C")
         return {"array": name}
+    if isinstance(value, Prior):
+        return {"prior": _pack(value.to_tree(), arrays)}
     if isinstance(value, Mapping):
         return {"dict": {key: _pack(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):
@@ -103,6 +106,8 @@ def _unpack(value: Any, arrays: dict[str, np.ndarray], trusted: Sequence[str]) -
         return value
     if "array" in value:
         return arrays.pop(value["array"])
+    if "prior" in value:
+        return Prior.from_tree(_unpack(value["prior"], arrays, trusted))
     if "regressor" in value:
         return foreign.restore(arrays.pop(value["regressor"]["array"]), trusted)
     return {key: _unpack(item, arrays, trusted) for key, item in value["dict"].items()}

@@ -1,0 +1,79 @@
+"""Distributions that a sampler has drawn from."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, final
+
+import numpy as np
+
+from credibly.posterior.distribution import Array, Distribution, Index
+from credibly.posterior.links import Link, by_target
+from credibly.posterior.samples import Samples
+from credibly.posterior.smc import Mixture
+from credibly.posterior.truncated import linked_mixture
+
+if TYPE_CHECKING:
+    from credibly.posterior.posterior import Posterior
+
+COMPONENTS = (1, 4, 12, 32)
+
+
+@final
+class Particles(Distribution):
+    """Many `values` (n, s, d), which give all summaries, and a smooth `density`.
+
+    By default that is a Gaussian mixture in the links' latents, fitted to each row's values. Unlike
+    a kernel estimate, it follows narrow modes and thin curves.
+    """
+
+    links: tuple[Link, ...]
+
+    def __init__(
+        self,
+        values: Array,
+        links: tuple[Link, ...],
+        density: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.samples, self.links, self.density = Samples(values), links, density
+
+    @property
+    def noise_size(self) -> int:
+        return 1
+
+    @property
+    def stored(self) -> Array:
+        return self.samples.values
+
+    def draw(self, noise: Array) -> Array:
+        return self.samples.draw(noise)
+
+    def log_prob(self, y: Array) -> Array:
+        if self.density:
+            return self.density(y)
+        mixtures = self._mixtures if len(self._mixtures) > 1 else self._mixtures * len(y)
+        return np.vstack([each.log_prob(y[[i]]) for i, each in enumerate(mixtures)])
+
+    def marginal(self, columns: Sequence[int]) -> "Particles":
+        if list(columns) == list(range(len(self.links))):
+            return self
+        return Particles(self.stored[..., list(columns)], tuple(self.links[j] for j in columns))
+
+    def posterior(self, names: Sequence[str], **fields: Any) -> "Posterior":
+        """Of its one row, with any further `fields` of a `Posterior`."""
+        from credibly.posterior.posterior import Posterior  # whose `reweight` makes particles
+
+        pairs = ([end if np.isfinite(end) else None for end in (x.low, x.high)] for x in self.links)
+        bounds = {
+            name: (a, b) for name, (a, b) in zip(names, pairs, strict=True) if {a, b} != {None}
+        }
+        return Posterior(list(names), self._rows, np.arange(1), self.stored.size, bounds, **fields)
+
+    def _rows(self, rows: Index) -> "Particles":
+        return self if len(rows) == 1 else Particles(self.stored[rows], self.links, self.log_prob)
+
+    @cached_property
+    def _mixtures(self) -> list[Distribution]:
+        lower, upper = by_target(self.links, "cell", self.stored)
+        latents = lower + (upper - lower) * np.random.default_rng(0).random(lower.shape)
+        fits = (Mixture.fit(t, COMPONENTS) for t in latents)
+        return [linked_mixture(*(part[None] for part in fit), self.links) for fit in fits]  # type: ignore[call-arg, arg-type]

@@ -1,0 +1,1 @@
+"""From a prior, a simulator and one observation to a posterior."""
