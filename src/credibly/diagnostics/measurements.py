@@ -13,7 +13,7 @@ from scipy.special import chdtr, ndtr, ndtri
 from credibly.data.groups import groups_by_truth
 from credibly.diagnostics import ranks
 from credibly.diagnostics.estimate import Groups
-from credibly.diagnostics.prior import Prior, joint_prior, marginal_prior
+from credibly.diagnostics.prior import TruthsPrior, joint_prior, marginal_prior
 from credibly.errors import InputError, UnavailableError
 from credibly.posterior import Array, Distribution, Moments, Posterior
 from credibly.posterior.distribution import sobol_noise
@@ -71,7 +71,7 @@ class Marginal:
     is_censored: bool = False
 
     @cached_property
-    def prior(self) -> Prior | None:
+    def prior(self) -> TruthsPrior | None:
         if self.is_censored:
             return None
         return marginal_prior(self.truth, self.limits, self.is_mass, self.groups)
@@ -115,7 +115,7 @@ class Joint:
     groups: Groups = None
 
     @cached_property
-    def prior(self) -> Prior | None:
+    def prior(self) -> TruthsPrior | None:
         priors = [t.prior for t in self.targets.values() if t.prior]
         if not priors or len(priors) < len(self.targets):
             return None

@@ -17,7 +17,7 @@ SIGNIFICANCE = 0.01
 """Uniformity, or independence, is given up if its test has a p-value below this."""
 
 
-class Prior(NamedTuple):
+class TruthsPrior(NamedTuple):
     """Where a prior comes from, and its log density (n,) at the true values."""
 
     kind: Literal["uniform", "estimated"]
@@ -29,7 +29,7 @@ def marginal_prior(
     limits: tuple[float, float] | None,
     is_mass: NDArray[np.bool_],
     groups: Groups = None,
-) -> Prior | None:
+) -> TruthsPrior | None:
     """Uniform if the truths (n,) are consistent with that, else estimated; None for a constant.
 
     Where the posterior gives a value a point mass, so does the prior.
@@ -43,17 +43,17 @@ def marginal_prior(
         evidence = len(truth) if Ties.of(truth, groups).atoms().any() else len(values)
         distance = ranks.ks_distance((truth - low) / (high - low))
         if kolmogorov(distance * math.sqrt(evidence)) > SIGNIFICANCE:
-            return Prior("uniform", np.full(len(truth), -math.log(high - low)))
+            return TruthsPrior("uniform", np.full(len(truth), -math.log(high - low)))
 
     log_rows, others = np.log(counts), np.unique(index[~is_mass])
     if len(others) > 1:  # a lone value has no spacing
         log_rows[others] = _log_rows_per_unit(values[others], counts[others])
     else:
         log_rows[others] -= np.log(np.ptp(values))
-    return Prior("estimated", log_rows[index] - math.log(len(truth)))
+    return TruthsPrior("estimated", log_rows[index] - math.log(len(truth)))
 
 
-def joint_prior(truths: Sequence[Array], priors: Sequence[Prior]) -> Prior | None:
+def joint_prior(truths: Sequence[Array], priors: Sequence[TruthsPrior]) -> TruthsPrior | None:
     """The product of the marginal priors, times a Gaussian copula if the truths are correlated.
 
     The copula's log density is ½ (zᵀz − zᵀR⁻¹z − log |R|), for the truths' normal scores z and
@@ -63,7 +63,7 @@ def joint_prior(truths: Sequence[Array], priors: Sequence[Prior]) -> Prior | Non
 
     log_prob, d = np.sum([prior.log_prob for prior in priors], axis=0), len(priors)
     uniform = all(prior.kind == "uniform" for prior in priors)
-    independent = Prior("uniform" if uniform else "estimated", log_prob)
+    independent = TruthsPrior("uniform" if uniform else "estimated", log_prob)
     distinct = max(len(np.unique(truth)) for truth in truths)
     if d == 1 or distinct <= d + 1:
         return independent
@@ -78,7 +78,7 @@ def joint_prior(truths: Sequence[Array], priors: Sequence[Prior]) -> Prior | Non
         return independent
     by_chance = pairs / size  # the mean of −log |R| for independent targets
     copula = ((scores**2).sum(axis=1) - distance - log_det - by_chance) / 2
-    return Prior("estimated", log_prob + copula)
+    return TruthsPrior("estimated", log_prob + copula)
 
 
 def _log_rows_per_unit(values: Array, counts: NDArray[np.intp]) -> Array:

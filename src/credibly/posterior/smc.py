@@ -18,6 +18,7 @@ from credibly.errors import InputError
 from credibly.posterior.distribution import Array, Index
 from credibly.posterior.links import Link, by_target
 from credibly.posterior.mixture import GaussianMixture
+from credibly.runtime.threads import one_thread
 
 LogDensity = Callable[[Array], Array]
 """From parameters (m, d) to logs (m,)."""
@@ -49,7 +50,7 @@ class Mixture(NamedTuple):
         z, fits = (t - centre) / spread, []
         white = np.linalg.cholesky(np.atleast_2d(np.cov(z.T)) + 1e-12 * np.eye(len(centre)))
         z = np.linalg.solve(white, z.T).T
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with one_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             for count in counts:
                 model = mixture.GaussianMixture(count, max_iter=25, tol=3e-3, random_state=0).fit(z)
                 fits.append((model.bic(z), model))

@@ -55,6 +55,13 @@ def torch_threads(most: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For many small operations, in which threads only wait for each other on a busy machine."""
+    with torch_threads(1), blas_threads(1), openmp_threads(1):
+        yield
+
+
 def limit_this_thread(most: int) -> None:
     """Limit OpenMP and torch for the rest of a worker thread's life."""
     if "torch" in sys.modules:

@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from credibly.posterior import Array
 from credibly.posterior.smc import Population
+from credibly.runtime.threads import one_thread
 from credibly.workflow.inference.compressor import Compressor
 from credibly.workflow.inference.estimate import Estimate, Question, is_held
 from credibly.workflow.inference.likelihood import (
@@ -31,6 +32,7 @@ FEWEST_FAILURES = 3
 class ByLikelihood(Estimate):
     """The observation itself did not fail, so the chance of that is a factor of its likelihood."""
 
+    @one_thread()
     def __init__(self, question: Question, runs: Runs, final: bool) -> None:
         self.question, self.runs = question, runs[runs.worked]
         self.compressor = None if question.is_short else Compressor(question, self.runs)
@@ -45,10 +47,12 @@ class ByLikelihood(Estimate):
             self.description += f", of {self.data.x.shape[2]} compressed summaries"
         self._population: Population | None = None
 
+    @one_thread()
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         theta = self._tempered(POWER, max(count, PARTICLES), rng).theta[:count]
         return theta, np.full((2, theta.shape[1]), np.nan)
 
+    @one_thread()
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         self._population = found = self._tempered(1.0, min(count, FINAL_PARTICLES), rng)
         if count > FINAL_PARTICLES:
