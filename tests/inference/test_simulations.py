@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import credibly as cr
 from credibly.workflow.inference import by_likelihood, rounds, stacking
@@ -79,7 +80,9 @@ def test_another_prior_or_simulator_is_not_mixed_in(tmp_path):
     used.runs = 7  # its state differs, and its results do not
     infer(used, folder=tmp_path)
     assert used.runs == 9
-    infer(lambda theta, rng: 1 / 0, folder=tmp_path, version="1")
+    with pytest.raises(cr.InputError, match="another simulator"):
+        infer(Simulator(noise=2.0), folder=tmp_path, version="1")
+    infer(lambda theta, rng: rng.normal(theta), folder=tmp_path, version="1")
     with pytest.raises(cr.InputError, match="another simulator"):
         infer(Simulator(), folder=tmp_path, version="2")
 
@@ -90,3 +93,56 @@ def test_a_folder_of_failures_or_of_other_files(tmp_path):
     assert infer(Simulator(), folder=tmp_path / "runs").failed == 0
     with pytest.raises(cr.InputError, match="holds other files"):
         infer(Simulator(), folder=tmp_path)
+
+
+def test_a_change_in_a_class_that_the_simulator_inherits_is_seen(tmp_path):
+    class Base:
+        noise = 1.0
+
+        def __call__(self, theta, rng):
+            return rng.normal(theta, self.noise)
+
+    class Model(Base):
+        pass
+
+    infer(Model(), folder=tmp_path)
+    Base.noise = 5.0
+    with pytest.raises(cr.InputError, match="another simulator"):
+        infer(Model(), folder=tmp_path)
+
+
+def test_a_smaller_budget_passes_off_no_other_runs_as_predictive(tmp_path):
+    infer(Simulator(), 300, folder=tmp_path)
+    assert infer(Simulator(), 100, folder=tmp_path).checks["prediction"].passed is None
+
+
+def test_named_data_are_matched_by_name():
+    def simulator(theta, rng):
+        return {"u": rng.normal(theta[:, 0], 0.1), "v": rng.normal(size=len(theta))}
+
+    assert infer(simulator, observed={"v": -2, "u": 2}).draws.mean() == pytest.approx(2, abs=0.05)
+    with pytest.raises(cr.InputError, match="but the observation has"):
+        infer(simulator, observed={"w": -2, "u": 2})
+
+
+def test_a_copy_of_a_number_is_no_further_trial():
+    result = infer(lambda theta, rng: np.tile(rng.normal(theta, 0.3), 2), 400, observed=[1, 1])
+    assert result.draws.std() == pytest.approx(0.3, rel=0.15)
+
+
+def test_a_small_table_of_trials_tells_its_spread():
+    def simulator(theta, rng):
+        return theta[..., None] * rng.normal(size=(len(theta), 8, 5))
+
+    x = simulator(np.ones((1, 1)), np.random.default_rng(0))[0]
+    draws = infer(simulator, 500, (0.5, 2), x).draws
+    assert draws.mean() == pytest.approx(x.std(), abs=0.15) and draws.std() < 0.2
+
+
+@pytest.mark.parametrize("budget", [200, 300, 450])
+def test_long_data_keep_a_discrete_parameter_that_they_have_settled(budget):
+    def simulator(theta, rng):
+        return theta + 0.3 * rng.normal(size=(len(theta), 50))
+
+    x = simulator(np.ones((1, 1)), np.random.default_rng(0))[0]
+    assert infer(simulator, budget, stats.bernoulli(0.5), x).draws.mean() > 0.99

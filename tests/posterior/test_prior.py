@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import credibly as cr
+from credibly.data import Dataset
 from credibly.posterior import GaussianMixture, Posterior
 from credibly.posterior.links import Lattice, Link
 from credibly.posterior.smc import Population
@@ -134,3 +135,31 @@ def test_tension_between_gaussians_is_the_chi_squared_test(shift):
     assert found.sigmas == pytest.approx(
         stats.norm.isf(stats.chi2(2).sf(shift**2 / 2) / 2), abs=0.1
     )
+
+
+def test_bare_samples_combine_in_either_order_and_take_a_narrow_prior():
+    draws = np.random.default_rng(0).normal(size=(2, 4000, 3))
+    wide, narrow = (Posterior.from_samples(x, NAMES) for x in (draws[0], 0.1 * draws[1]))
+    for pair in (wide, narrow), (narrow, wide):
+        assert cr.combine(*pair).std[0] == pytest.approx(0.1, rel=0.1)
+    prior = cr.Prior(dict.fromkeys(NAMES, stats.norm(0.5, 0.02)))
+    assert_gaussian(wide.reweight(prior), np.full(3, 0.5), 0.02**2 * np.eye(3))
+
+
+def test_a_posterior_whose_joint_prior_was_parted_does_not_claim_to_know_it():
+    post = gaussian(JOINT.mean, JOINT.cov, "ab", prior=cr.Prior(JOINT, names=["a", "b"]))
+    moved = post.reweight(cr.Prior({"a": stats.norm(1.2, 0.5)}))
+    assert moved.prior is None and moved.mean[0] == pytest.approx([1.2, 2.1], abs=0.02)
+    assert (
+        cr.Prior({"a": stats.norm()})
+        == cr.Prior({"a": stats.norm()})
+        != cr.Prior({"a": stats.t(3)})
+    )
+
+
+def test_a_fit_to_a_data_set_keeps_the_prior_and_its_discrete_values():
+    prior = cr.Prior({"k": stats.randint(0, 500), "other": (0, 1)})
+    y = pd.DataFrame({"k": prior.sample(300, 0)[:, 0]})
+    data = Dataset(pd.DataFrame({"x": y.k + 0.5}), y, np.arange(300), bounds={"k": (0, 499)})
+    post = cr.fit_dataset(cr.DDRRegressor(bounds=prior), data).predict_posterior(data.X[:2])
+    assert post.prior is prior and not (post.sample(20, 0) % 1).any()

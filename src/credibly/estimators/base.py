@@ -105,6 +105,12 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         bounds = getattr(self, "bounds", None)
         return bounds if isinstance(bounds, Prior) else None
 
+    def _discrete(self, option: Any) -> Any:
+        """The option `discrete`; by default, true of the targets whose prior is so."""
+        if option is not None or not self._prior:
+            return option
+        return {name: True for name in self.target_names_ if self._prior.discrete.get(name)}
+
     def _like_y(self, values: Array) -> Array:
         """Give predictions (n, d) the number of axes that `y` had."""
         return values[:, 0] if self.flat_ else values

@@ -33,8 +33,12 @@ def combine(*posteriors: Posterior, prior: Any = None) -> Posterior:
         )
     if prior and not all(_agree(prior, other) for other in recorded if other):
         raise InputError("these posteriors were made under different priors; reweight them to one")
-    first, *rest = (post.select(*names) for post in posteriors)
-    others = [post for post in (first[1:], *rest) if len(post)]
+    chosen = [post.select(*names) for post in posteriors]
+    volumes = [np.log(post.std + 1e-300).sum(axis=1) for post in chosen]
+    k = int(np.argmin([each.min() for each in volumes]))  # the narrowest row is nearest the product
+    is_first = np.arange(len(chosen[k])) == volumes[k].argmin()
+    first, chosen[k] = chosen[k][is_first], chosen[k][~is_first]
+    others = [post for post in chosen if len(post)]
     count = sum(map(len, others))
 
     def log_ratio(values: Mapping[str, Array]) -> Array:
@@ -47,7 +51,7 @@ def combine(*posteriors: Posterior, prior: Any = None) -> Posterior:
         return np.where(log_prior > -np.inf, total - count * log_prior, -np.inf)
 
     try:
-        product = first[0].reweight(log_ratio)
+        product = first.reweight(log_ratio)
     except InputError as error:
         raise InputError(
             "these posteriors barely overlap, so their product is unknown; see `tension`"

@@ -15,7 +15,8 @@ from credibly.posterior.truncated import linked_mixture
 if TYPE_CHECKING:
     from credibly.posterior.posterior import Posterior
 
-COMPONENTS = (1, 4, 12, 32)
+COMPONENTS, STEPS = (1, 2, 4, 8, 16, 32), 200
+"""EM starts from k-means, whose bumps take many steps to even out."""
 
 
 @final
@@ -75,5 +76,5 @@ class Particles(Distribution):
     def _mixtures(self) -> list[Distribution]:
         lower, upper = by_target(self.links, "cell", self.stored)
         latents = lower + (upper - lower) * np.random.default_rng(0).random(lower.shape)
-        fits = (Mixture.fit(t, COMPONENTS) for t in latents)
+        fits = (Mixture.fit(t, COMPONENTS, STEPS) for t in latents)
         return [linked_mixture(*(part[None] for part in fit), self.links) for fit in fits]  # type: ignore[call-arg, arg-type]

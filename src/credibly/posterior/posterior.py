@@ -290,8 +290,8 @@ class Posterior:
                 raise InputError(
                     "this posterior was reweighted by a function; give the Prior first"
                 )
-            new, log_ratio = log_ratio.replacing(self.prior, self.names), _ratio(self, log_ratio)
-            cuts = {name: pair for name, pair in new.items() if name in self.names}
+            new, cuts = log_ratio.replacing(self.prior, self.names), dict(log_ratio)
+            log_ratio = _ratio(self, log_ratio)
             bounds = narrowed_support(self.names, cuts, bounds, self[:1].mean).bounds(self.names)
         if not (callable(log_ratio) or (log_ratio is None and bounds)):
             raise InputError(

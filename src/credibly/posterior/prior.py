@@ -18,8 +18,8 @@ JOINT_ARGUMENTS = {
     "multivariate_t": ("loc", "shape", "df"),
 }
 """The joint distributions that a file can hold, and whose marginals are known."""
-MOST_REJECTED = 2**24
-"""Draws from one block, after which a box counts as holding none of its mass."""
+LEAST_ACCEPTED, BATCH = 2e-4, 2**16
+"""Draws within a box are refused if it holds less of a block, as batches of this size show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +198,10 @@ class Prior(Mapping[str, tuple[float | None, float | None]]):
     def __len__(self) -> int:
         return len(self.names)
 
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, Prior) and other.names == self.names
+        return is_alike and np.allclose(self.sample(64, 0), other.sample(64, 0), 1e-9, 0)  # type: ignore[attr-defined]
+
     def __repr__(self) -> str:
         parts = (", ".join(block.names) + f" ~ {block}" for block in self.blocks)
         return f"Prior({'; '.join(parts)})"
@@ -218,13 +222,13 @@ class Prior(Mapping[str, tuple[float | None, float | None]]):
         rng, parts = np.random.default_rng(seed), []
         low, high = within or np.outer([-np.inf, np.inf], np.ones(len(self)))
         for block, columns in self._columns():
-            kept, size = np.empty((0, len(block.names))), count
+            kept, tried = np.empty((0, len(block.names))), 0
             while len(kept) < count:
-                if size > max(MOST_REJECTED, count):
+                if tried > BATCH and len(kept) < LEAST_ACCEPTED * tried:
                     raise InputError(f"the prior of {', '.join(block.names)} misses that box")
-                draws = block.sample(size, rng)
+                draws = block.sample(BATCH if tried else count, rng)
                 inside = ((draws >= low[columns]) & (draws <= high[columns])).all(axis=1)
-                kept, size = np.vstack([kept, draws[inside]]), 2 * size
+                kept, tried = np.vstack([kept, draws[inside]]), tried + len(draws)
             parts.append(kept[:count])
         return np.hstack(parts)
 
@@ -248,11 +252,17 @@ class Prior(Mapping[str, tuple[float | None, float | None]]):
         blocks = [block.select(names) for block in self.blocks if set(block.names) & set(names)]
         return Prior({block.names: block for block in blocks})
 
-    def replacing(self, old: "Prior | None", targets: Sequence[str]) -> "Prior":
-        """This prior, with the `old` one's marginal for any others of these targets."""
+    def replacing(self, old: "Prior | None", targets: Sequence[str]) -> "Prior | None":
+        """This prior, with the `old` one's marginal for any others of these targets.
+
+        None if that would part a joint distribution, whose rest then still depends on these.
+        """
         for name in (name for name in self.names if name not in targets):
             raise InputError(f"there is no target {name!r} among {', '.join(targets)}")
         others = [name for name in old or () if name in targets and name not in self]
+        for block in old.blocks if old else ():
+            if set(block.names) & set(others) and set(block.names) & set(self.names):
+                return None
         blocks = self.blocks + (old.select(*others).blocks if old and others else ())
         return Prior({block.names: block for block in blocks})
 

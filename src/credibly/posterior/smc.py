@@ -40,8 +40,8 @@ class Mixture(NamedTuple):
     factors: Array
 
     @classmethod
-    def fit(cls, t: Array, counts: Sequence[int]) -> "Mixture":
-        """By EM, with that of these numbers of components which has the least BIC."""
+    def fit(cls, t: Array, counts: Sequence[int], steps: int = 25) -> "Mixture":
+        """By up to so many steps of EM, with ever more components while the BIC falls."""
         from sklearn import mixture  # slow to import
         from sklearn.exceptions import ConvergenceWarning
 
@@ -52,8 +52,12 @@ class Mixture(NamedTuple):
         z = np.linalg.solve(white, z.T).T
         with one_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             for count in counts:
-                model = mixture.GaussianMixture(count, max_iter=25, tol=3e-3, random_state=0).fit(z)
+                model = mixture.GaussianMixture(
+                    count, max_iter=steps, tol=2 / steps**2, random_state=0
+                ).fit(z)
                 fits.append((model.bic(z), model))
+                if len(fits) > 2 and fits[-1][0] > fits[-2][0]:
+                    break
         best, back = min(fits, key=lambda fit: fit[0])[1], spread[:, None] * white
         factors = back @ np.linalg.cholesky(best.covariances_)
         return cls(best.weights_, centre + best.means_ @ back.T, factors)

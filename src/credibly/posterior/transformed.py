@@ -32,6 +32,8 @@ FEWEST_EFFECTIVE = 100
 """A smaller effective sample size leaves the mean uncertain by over a tenth of the width."""
 ENOUGH_EFFECTIVE, FEW_ROWS, PARTICLES = 2000, 8, 2048
 """A few rows are sampled anew below this effective size too. That takes about a second a row."""
+FEWEST_SMOOTHED = 1000
+"""Fewer distinct samples do not show a density well enough to zoom in on it."""
 RAREST = 1e-4
 """A model has seen too little of the part of its posterior whose density is below this quantile."""
 STEPS = (0.3, 0.05, 0.005)
@@ -253,7 +255,9 @@ class Reweighting:
         is_poor = len(self.rows) <= FEW_ROWS and (part.effective < ENOUGH_EFFECTIVE).any()
         if not (too_few.any() or is_poor):
             return part
-        found = [_tempered(self.source(rows[[i]]), self.log_weight) for i in range(len(rows))]
+        found = [
+            _tempered(self.source(rows[[i]]), self.log_weight, too_few[i]) for i in range(len(rows))
+        ]
         for i in (i for i, each in enumerate(found) if each is None and too_few[i]):
             raise InputError(
                 f"the new prior leaves the row at index {np.argmax(self.rows == rows[i])} an "
@@ -294,17 +298,20 @@ class Reweighting:
 
 
 def _tempered(
-    row: Distribution, log_weight: Callable[[Array], Array]
+    row: Distribution, log_weight: Callable[[Array], Array], is_needed: bool
 ) -> tuple[Array, float] | None:
     """Draws (m, d) of one row's q(y) w(y) / Z, and log Z, by sequential Monte Carlo.
 
-    None if q is only known by samples, or if the weight lies far out in its tail.
+    None if the weight lies far out in q's tail. Bare samples are smoothed only if that `is_needed`.
     """
     if isinstance(row, Derived):
-        found = _tempered(row.parent, lambda y: log_weight(row.values(y)))
+        found = _tempered(row.parent, lambda y: log_weight(row.values(y)), is_needed)
         return found and (row.values(found[0]), found[1])
     if row.stored is not None and not isinstance(row, Particles):
-        return None
+        values, support = row.stored, row.support or Support.unbounded(row.target_count)
+        if not is_needed or min(len(np.unique(column)) for column in values[0].T) < FEWEST_SMOOTHED:
+            return None
+        row = Particles(values, tuple(Link(x.low, x.high, (x.low, x.high)) for x in support.ranges))
     rng, pool = np.random.default_rng(0), row.draw(sobol_noise(row.noise_size, POOL))
     logs = (lambda y: row.log_prob(y[None])[0]), (lambda y: log_weight(y[None])[0])
     try:

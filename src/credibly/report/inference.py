@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtr
 
 from credibly.diagnostics.limits import limits_table
+from credibly.errors import InputError, UnavailableError
 from credibly.posterior.formatting import figure_label
 from credibly.posterior.particles import Particles
 from credibly.report import captions
@@ -22,7 +23,7 @@ from credibly.runtime.files import PathLike
 if TYPE_CHECKING:
     from credibly.workflow.inference.result import Inference
 
-CORNER = "The posterior's 68% and 95% contours, against the prior's."
+CORNER = "The posterior's 68% and 95% contours. The dashed curves are the prior, to another scale."
 RANKS = (
     "The distribution function of the true values' ranks, less the uniform one, for held-out "
     "simulations near the observation. A calibrated posterior keeps within the band 19 times in 20."
@@ -36,11 +37,10 @@ PREDICTION = (
 def report_inference(result: "Inference", folder: PathLike, *, title: str = "") -> None:
     """Write index.html, metrics.json, the limits and the figures of what `infer` gave."""
     check_folder(folder)
-    post, shown = result.posterior, result.names[:MOST_TARGETS]
-    prior = Particles(result.prior_draws[None], result.links).posterior(result.names)
+    post = result.posterior
     limits, checks = limits_table({"": post}), result.checks
     with house_style():
-        corner = corner_plot({"Posterior": post.select(*shown), "Prior": prior.select(*shown)})
+        corner = _corner(result)
         ranks, prediction = _ranks(result), _prediction(result)
         sections = [
             Section("The posterior", [picture("corner", corner, CORNER), captions.LIMITS, limits]),
@@ -59,6 +59,25 @@ def report_inference(result: "Inference", folder: PathLike, *, title: str = "") 
     }
     opening = Opening(result.trusted, result.headline, result.statements, result.notes)
     publish(folder, title or "One observation", opening, sections, metrics, limits_files(limits))
+
+
+def _corner(result: "Inference") -> Figure:
+    """The axes suit the posterior, which is often far narrower than the prior."""
+    shown = result.names[:MOST_TARGETS]
+    figure = corner_plot({"": result.posterior.select(*shown)})
+    smoothed = Particles(result.prior_draws[None], result.links).posterior(result.names)
+    for i, (name, link) in enumerate(zip(shown, result.links, strict=False)):
+        ax = figure.axes[i * (i + 3) // 2]
+        limits, values = ax.axis(), np.linspace(*ax.get_xlim(), 200).clip(link.low, link.high)
+        if link.lattice:
+            values = np.unique(link.lattice.value(link.lattice.nearest(values)))
+        try:
+            logs = result.prior.select(name).log_prob(values[:, None])
+        except (InputError, UnavailableError):  # its marginal is known only by draws
+            logs = smoothed.select(name).log_prob(values[None, :, None])[0]
+        ax.plot(values, 0.5 * limits[3] * np.exp(logs - logs.max()), "--", color=colour(1))
+        ax.axis(limits)
+    return figure
 
 
 def _ranks(result: "Inference") -> Figure:

@@ -12,6 +12,7 @@ from credibly.data import Dataset
 from credibly.errors import InputError
 from credibly.estimators.provenance import Provenance
 from credibly.estimators.splits import Split
+from credibly.posterior.prior import Prior
 from credibly.workflow.provenance import record, were_learned
 from credibly.workflow.rereading import source_of
 
@@ -33,7 +34,7 @@ def fit_dataset(model: Any, data: Dataset, test: float | Split = 0.2) -> Any:
     model, settings = clone(model), model.get_params(deep=False)
     if settings.get("baseline", False) is None:
         model.set_params(baseline=True)
-    if data.bounds:
+    if data.bounds and not isinstance(settings["bounds"], Prior):
         model.set_params(bounds={**data.bounds, **(settings["bounds"] or {})})
     # With no weight, the test rows are checked like the rest, but nothing is learned from them.
     seen = ~np.isin(np.arange(len(data)), split.test)

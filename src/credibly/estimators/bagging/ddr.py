@@ -117,7 +117,9 @@ class DDRRegressor(CompositeRegressor):
     def _learn(self, task: Task, learner: Learner) -> None:
         self._layout(task, learner, self.depth)  # refuses bad options
         examples, names = task.examples, self.target_names_
-        (link,) = find_links(examples, examples.used, task.X, names, self.bounds, self.discrete)
+        (link,) = find_links(
+            examples, examples.used, task.X, names, self.bounds, self._discrete(self.discrete)
+        )
         t, sides = _untied(link, task), task.examples.censored[:, 0]
         (lower, upper), (low, high) = link.interval(task.y), link.limits
         lower, upper = np.where(sides < 0, low, lower), np.where(sides > 0, high, upper)

@@ -168,7 +168,12 @@ class NeuralRegressor(ProbabilisticRegressor):
         Support.of(examples.y, self.target_names_, self.bounds)  # refuses before X is read
         inputs = coder.fit(X, examples.y, rows, options)
         links = find_links(
-            examples, rows, inputs.features, self.target_names_, self.bounds, self.discrete
+            examples,
+            rows,
+            inputs.features,
+            self.target_names_,
+            self.bounds,
+            self._discrete(self.discrete),
         )
         problem = Problem(
             inputs, examples, links, rows, held, seed, self.encoder, self.device, self.checkpoint

@@ -96,6 +96,8 @@ def _ways(question: Question, runs: Runs) -> list[Examined]:
     shapes = [(size // k, k, False) for k in range(1, size) if size % k == 0]
     if question.observed.ndim == 2:  # the trials may be its columns
         shapes.append((question.observed.shape[1], len(question.observed), True))
+    if len(_independent_columns(flat)) < size:  # a copy of a number is no further trial
+        shapes = []
     ways: list[Examined] = []
     for trials, k, is_last in [*shapes, (1, size, False)]:
         every = np.vstack([flat, observed])

@@ -6,11 +6,13 @@ proposals are proportional to the prior, so the plain loss stays right, and so i
 fail. Parameters that are no targets keep their prior, and are marginalised by being left out.
 """
 
+from contextlib import suppress
 from typing import final
 
 import numpy as np
 import pandas as pd
 
+from credibly.errors import InputError
 from credibly.estimators.neural.regressor import NeuralRegressor
 from credibly.posterior import Array
 from credibly.workflow.inference.compressor import readings
@@ -19,6 +21,7 @@ from credibly.workflow.inference.simulations import Runs
 
 TAIL, MARGIN = 0.002, 0.15
 """A box reaches past the posterior's quantiles at this level, by this share of their distance."""
+MOST_WIDENINGS = 8
 ENOUGH_INSIDE = 400
 """With so many simulations in the box, those outside it only distract."""
 
@@ -60,7 +63,12 @@ class ByPosterior(Estimate):
         wanted = np.array([low - margin, high + margin])
         overlaps = (wanted[0] < box[1, columns]) & (wanted[1] > box[0, columns])
         box[:, columns] = np.where(overlaps, wanted.clip(*box[:, columns]), box[:, columns])
-        return self.question.prior.sample(count, rng, (box[0], box[1])), box
+        for _ in range(MOST_WIDENINGS):
+            with suppress(InputError):  # a joint prior has too little mass in it to draw from
+                return self.question.prior.sample(count, rng, (box[0], box[1])), box
+            box[:, columns] += np.outer([-0.25, 0.25], np.ptp(box[:, columns], axis=0))
+            box = box.clip(*self.box)
+        return self.question.prior.sample(count, rng, (self.box[0], self.box[1])), self.box
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.posterior.sample(count, rng)[0]

@@ -73,7 +73,7 @@ def novelty(simulated: Array, observed: Array) -> float:
     if is_broken.any() and len(simulated) >= 200:
         return CERTAIN
     if is_constant.all():
-        return CERTAIN * is_broken.any()
+        return CERTAIN * bool(is_broken.any())
     every = np.vstack([simulated, observed])[:, ~is_constant]
     centre, scale = np.transpose([robust_scale(column) for column in every[:-1].T])
     every = 3 * np.arcsinh((every - centre) / (3 * np.where(scale, scale, 1)))
@@ -94,7 +94,7 @@ def observation(score: float, count: int) -> Check:
 def prediction(simulated: Array, observed: Array) -> Check:
     """From the summaries (n, p) of simulations at the posterior's draws, and the observed ones."""
     if (n := len(simulated)) < FEWEST_PREDICTIVE:
-        return Check(None, f"Only {n} simulations from the posterior gave a result.")
+        return Check(None, f"There are only {n} results of simulations from the posterior.")
     passed = novelty(simulated, observed) <= PREDICTIVE_SLACK
     verb = "resemble" if passed else "do not resemble"
     return Check(passed, f"{n} new simulations from the posterior {verb} the observation.")

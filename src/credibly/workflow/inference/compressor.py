@@ -13,6 +13,7 @@ from credibly.estimators.neural.settings import resolve_options
 from credibly.estimators.splits import Rows
 from credibly.posterior import Array
 from credibly.posterior.links import by_target
+from credibly.posterior.ties import Ties
 from credibly.workflow.inference.estimate import Question, is_held
 from credibly.workflow.inference.likelihood import Examined
 from credibly.workflow.inference.series import with_summaries
@@ -22,6 +23,8 @@ MOST_PIXELS = 1024
 """A smaller map is also tried as a table, since the summaries of fields ignore where things are."""
 LEAST_SKILL = 0.1
 """A prediction that explains less of its target's variance is mostly noise, and is left out."""
+PINNED = 0.8
+"""If so many of the aimed runs share a discrete value, only the others show what it does."""
 PENALTIES = np.logspace(-4, 3, 15)
 
 
@@ -37,6 +40,8 @@ class Compressor:
         y, every = by_target(question.links, "point", runs.theta), np.arange(len(runs))
         aimed = np.flatnonzero(np.isnan(runs.box).any(axis=(1, 2)))
         near = aimed if len(aimed) >= len(runs) / 2 else every
+        if any(Ties.of(column).atoms(PINNED).any() for column in y[near].T):
+            near = every
         tried = []
         for read in readings(question):
             X = read(runs.x)
@@ -78,7 +83,7 @@ def _predictions(x: Array, y: Array, rows: Rows) -> tuple[float, Array]:
     is_kept = (least < 1 - LEAST_SKILL) & goals.any(axis=0)
     is_kept[y.shape[1] :] &= least[y.shape[1] :] < least[: y.shape[1]]
     is_kept[np.argmin(np.where(goals.any(axis=0), least, np.inf))] = True
-    return float(np.log(least[is_kept]).sum()), found[:, is_kept]
+    return float(np.log(least[is_kept] + 1e-300).sum()), found[:, is_kept]
 
 
 def readings(question: Question) -> list[Callable[[Array], Array]]:
@@ -86,7 +91,7 @@ def readings(question: Question) -> list[Callable[[Array], Array]]:
     if question.encoder != "auto":
         return [np.asarray]
     if not is_fields(question.observed[None]):
-        return [with_summaries if max(question.observed.shape) > 8 else _flat]
+        return [with_summaries if question.observed.size > 8 else _flat]
     return [np.asarray, _flat] if question.observed.size <= MOST_PIXELS else [np.asarray]
 
 

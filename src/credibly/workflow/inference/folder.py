@@ -66,18 +66,18 @@ def keeping(
         raise InputError(f"{path} holds other files; give the simulations a folder of their own")
     with exclusive(path, lock):
         clear_drafts(folder.path, locked=True)
-        code, state = _fingerprints(runner.simulator)
+        code, state = _fingerprints(runner.caller.simulator)
         ours: dict[str, Any] = {
             "prior": _prior_fingerprint(prior),
             "simulator": code,
             "version": version,
         }
-        ours["shape"], states = list(runner.shape), {state}
+        ours["shape"], states = [*runner.caller.shape, *(runner.caller.names or ())], {state}
         if file.exists():
             states |= _admitted(folder, _identity(file), ours, state, runner)
 
         def record() -> None:
-            states.add(_fingerprints(runner.simulator)[1])  # it may count its own calls
+            states.add(_fingerprints(runner.caller.simulator)[1])  # it may count its own calls
             with writing(file, any_kind=True) as draft:
                 draft.write_text(json.dumps({"format": FORMAT, **ours, "states": sorted(states)}))
 
@@ -102,17 +102,18 @@ def _admitted(
     if theirs["prior"] != ours["prior"]:
         raise InputError(f"{what} prior; choose another folder")
     if theirs["shape"] != ours["shape"]:
-        raise InputError(f"{what} shape, {tuple(theirs['shape'])}; choose another folder")
-    if ours["version"] is not None or theirs["version"] is not None:
-        is_same = theirs["version"] in (None, ours["version"])
+        raise InputError(f"{what} shape or order, {tuple(theirs['shape'])}; choose another folder")
+    has_code = theirs["simulator"] == ours["simulator"]
+    if theirs["version"] is not None:
+        is_same = theirs["version"] == ours["version"]
+    elif has_code and state in theirs["states"]:
+        is_same = True
     else:
-        is_same = theirs["simulator"] == ours["simulator"]
-        is_same = is_same and (state in theirs["states"] or _replays(folder, runner))
+        is_same = (has_code or ours["version"] is not None) and _replays(folder, runner)
     if not is_same:
-        remedy = f"version={theirs['version'] or '1'!r}"
-        raise InputError(
-            f"{what} simulator; choose another folder, or if it is the same, give {remedy}"
-        )
+        remedy = f", or if only its code has changed, give version={theirs['version'] or '1'!r}"
+        remedy *= ours["version"] is None
+        raise InputError(f"{what} simulator; choose another folder{remedy}")
     return set(theirs["states"])
 
 
@@ -168,9 +169,20 @@ def _fingerprints(simulator: Any) -> tuple[str, str]:
             modules = [vars(each) for each in read if inspect.ismodule(each) and _is_users(each)]
             pending += read + [each[name] for each in modules for name in names if name in each]
         elif inspect.isclass(item) and _is_users(item):
-            pending += [each for each in vars(item).values() if inspect.isfunction(each)]
+            pending += item.__bases__
+            pending += [
+                each
+                for name, each in vars(item).items()
+                if inspect.isfunction(each) or not name.startswith(("__", "_abc"))
+            ]
+        elif isinstance(item, property):
+            pending.append(item.fget)
+        elif isinstance(item, dict) and any(map(callable, item.values())):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list | tuple) and any(map(callable, item)):
+            pending += item
         elif inspect.ismodule(item) or inspect.isroutine(item) or inspect.isclass(item):
-            code.append(item.__name__)
+            code.append(getattr(item, "__name__", ""))
         elif _is_users(type(item)) and hasattr(item, "__dict__"):
             pending += [type(item), *vars(item).values()]
         else:

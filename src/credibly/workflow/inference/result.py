@@ -42,7 +42,7 @@ class Inference:
             data.
     """
 
-    prior: Prior | None
+    prior: Prior
     names: list[str]
     links: tuple[Link, ...]
     draws: Array

@@ -20,7 +20,7 @@ from credibly.posterior.prior import Prior
 from credibly.runtime.arrays import as_floats
 from credibly.runtime.checks import whole
 from credibly.runtime.files import PathLike
-from credibly.runtime.resources import cores
+from credibly.runtime.resources import check_memory, cores
 from credibly.runtime.threads import within_cores
 from credibly.workflow.inference import checks
 from credibly.workflow.inference.by_likelihood import ByLikelihood
@@ -28,7 +28,7 @@ from credibly.workflow.inference.by_posterior import ByPosterior
 from credibly.workflow.inference.estimate import DRAWS, Estimate, Question
 from credibly.workflow.inference.folder import keeping
 from credibly.workflow.inference.result import Inference
-from credibly.workflow.inference.simulations import Runner, Runs, Simulator
+from credibly.workflow.inference.simulations import Caller, Runner, Runs, Simulator, names_of
 
 MOST_SAMPLED, MOST_COMPRESSED = 20, 10
 """A likelihood is learned for at most so many parameters, with short data and with long."""
@@ -79,7 +79,9 @@ def infer(
     seed = int(generator(random_state).integers(2**31))
     question = _question(Prior(prior), targets, observed, encoder, seed)
     method = _method(question)
-    runner = Runner(simulator, question.observed.shape, vectorised, seed, workers, lambda _: None)
+    check_memory(3 * budget * question.observed.nbytes, f"keeping {budget:,} simulations")
+    caller = Caller(simulator, question.observed.shape, names_of(observed), vectorised)
+    runner = Runner(caller, seed, workers, keep=lambda _: None)
     with ExitStack() as stack:
         if folder is not None:
             aim = question.observed, question.targets if method is ByPosterior else None
@@ -104,7 +106,7 @@ def infer(
         estimate = method(question, runner.runs(edges[-1]), final=True)
         rng = question.generator(budget)
         draws, unknown = estimate.sample(DRAWS, rng), np.full((2, len(prior)), np.nan)
-        runner.run(edges[-1], estimate.predictive(budget - edges[-1], rng), unknown)
+        runner.run(edges[-1], estimate.predictive(budget - edges[-1], rng), unknown, True)
     return _judged(question, estimate, earlier, draws, runner.runs(budget), edges)
 
 
@@ -170,7 +172,10 @@ def _judged(
     names, rng = question.targets, question.generator(len(runs), 1)
     worked = runs[runs.worked]
     simulated, (observed,) = map(estimate.summarise, (worked.x, question.observed[None]))
-    predicted, ranks = simulated[worked.numbers >= edges[-1]], estimate.ranks(rng)
+    predicted, ranks = (
+        simulated[worked.is_predictive & (worked.numbers >= edges[-1])],
+        estimate.ranks(rng),
+    )
     novelty = checks.novelty(simulated, observed)
     found = {
         "observation": checks.observation(novelty, len(worked)),

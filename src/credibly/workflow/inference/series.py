@@ -24,6 +24,8 @@ def with_summaries(x: Array) -> Array:
     x = np.moveaxis(x, 1 + int(np.argmax(x.shape[1:])), -1)
     x = x.reshape(len(x), -1, x.shape[-1])
     parts = [_block_means(x, max(1, MOST_VALUES // x.shape[1]))]
+    if x.shape[1] > 1:
+        parts += [x.mean(axis=(1, 2)), _log_spread(x.reshape(len(x), 1, -1))]
     if x.shape[1] > MOST_CHANNELS:
         parts += [x.mean(axis=2), _log_spread(x)]
         x = x.mean(axis=1, keepdims=True)

@@ -6,7 +6,7 @@ and the calls only on earlier results, so neither workers nor a resumed run chan
 
 import math
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import pairwise
@@ -18,14 +18,13 @@ from numpy.typing import NDArray
 from credibly.errors import InputError
 from credibly.parallel import each, on_cluster
 from credibly.posterior import Array
-from credibly.runtime.arrays import as_floats
-from credibly.runtime.resources import check_memory
+from credibly.runtime.arrays import as_floats, as_pandas
 from credibly.runtime.terminal import progress
 
 Simulator = Callable[[Array, np.random.Generator], Any]
 
 SINGLES = 16
-"""So many of the first calls get one θ each. If any call raises, so do all later ones."""
+"""So many of the first calls get one θ each. If any call raises, so do those of later waves."""
 WAVES, CALLS, MOST_IN_CALL = (SINGLES, 80), 16, 250
 """Calls grow only once the simulations before these numbers have returned, so that the first
 error loses few others. A wave is cut into so many calls, of at most so many θ."""
@@ -38,6 +37,7 @@ class Runs:
     Attributes:
         errors: the message of the call that raised, or "".
         is_alone: whether the call had no other θ, so that its error is surely this one's.
+        is_predictive: whether θ is a draw from a final posterior.
         box: (n, 2, d), the corners of the part of the prior that θ was drawn from; NaN for any
             other proposal.
     """
@@ -45,9 +45,10 @@ class Runs:
     numbers: NDArray[np.intp]
     theta: Array
     x: NDArray[Any]
+    box: Array
     errors: NDArray[np.str_]
     is_alone: NDArray[np.bool_]
-    box: Array
+    is_predictive: NDArray[np.bool_]
     seeds: NDArray[np.int64]
 
     @classmethod
@@ -72,13 +73,55 @@ class Runs:
 
 
 @final
+@dataclass(frozen=True, eq=False)
+class Caller:
+    """A simulator, each of whose runs gives data of this `shape`, with these `names` if it has
+    any."""
+
+    simulator: Simulator
+    shape: tuple[int, ...]
+    names: list[Any] | None
+    vectorised: bool
+
+    def __call__(
+        self, seed: int, box: Array, is_predictive: bool, job: tuple[NDArray[np.intp], Array]
+    ) -> Runs:
+        (numbers, theta), message = job, ""
+        count, rng = len(numbers), np.random.default_rng([seed, 1, numbers[0]])
+        try:
+            answer = self.simulator(theta.copy() if self.vectorised else theta[0].copy(), rng)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+            answer, message = None, f"{cause} (in {place.name}, line {place.lineno})"
+        x = np.full(count, np.nan) if answer is None else self._numbers(answer)
+        facts = (np.full(count, each) for each in (message, count == 1, is_predictive, seed))
+        boxes = np.broadcast_to(box, (count, *box.shape))
+        return Runs(numbers, theta, _shaped(x, count, self.shape), boxes, *facts)
+
+    def _numbers(self, answer: Any) -> Array:
+        if self.names and (names := names_of(answer)):
+            if set(names) != set(self.names):
+                raise InputError(
+                    f"the simulator gives {names}, but the observation has {self.names}"
+                )
+            answer = np.stack([np.asarray(answer[name]) for name in self.names], axis=-1)
+        return as_floats(answer, "the simulator's result")
+
+
+def names_of(data: Any) -> list[Any] | None:
+    """The keys of a mapping, or the labels of a frame's columns or a series, if they are text."""
+    data = data if isinstance(data, Mapping) else as_pandas(data)
+    names = list(data.keys()) if hasattr(data, "keys") else []
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+@final
 @dataclass(eq=False)
 class Runner:
     """Runs the simulations that `parts` does not hold yet, and hands each call's to `keep`."""
 
-    simulator: Simulator
-    shape: tuple[int, ...]
-    vectorised: bool
+    caller: Caller
     seed: int
     n_jobs: int
     keep: Callable[[Runs], None]
@@ -93,19 +136,18 @@ class Runner:
         known = [part.numbers for part in self.parts]
         return np.setdiff1d(np.arange(start, end), np.concatenate([[-1], *known]))
 
-    def run(self, start: int, theta: Array, box: Array) -> None:
+    def run(self, start: int, theta: Array, box: Array, is_predictive: bool = False) -> None:
         """Simulate θ (m, d), which were drawn from this `box`, under the numbers from `start`."""
         end = start + len(theta)
-        check_memory(3 * 8 * end * math.prod(self.shape), f"keeping {end:,} simulations")
         edges = [start, *(edge for edge in WAVES if start < edge < end), end]
         for first, last in pairwise(edges):
             has_raised = any(part.raised[part.numbers < first].any() for part in self.parts)
             size = min(math.ceil((last - first) / CALLS), MOST_IN_CALL)
-            size = 1 if has_raised or not self.vectorised else size
+            size = 1 if has_raised or not self.caller.vectorised else size
             missing = self.missing(first, last)
             calls = np.split(missing, np.flatnonzero(np.diff((missing - first) // size)) + 1)
             jobs = [(numbers, theta[numbers - start]) for numbers in calls if len(numbers)]
-            call = partial(_call, self.simulator, self.shape, self.vectorised, self.seed, box)
+            call = partial(self.caller, self.seed, box, is_predictive)
             for part in self._results(call, jobs):
                 self.keep(part)
                 self.parts.append(part)
@@ -113,7 +155,7 @@ class Runner:
     def repeats(self, part: Runs) -> bool:
         """Whether the simulator gives one earlier call's result again."""
         job, seed = (part.numbers, part.theta), int(part.seeds[0])
-        again = _call(self.simulator, self.shape, self.vectorised, seed, part.box[0], job)
+        again = self.caller(seed, part.box[0], False, job)
         return np.allclose(again.x, part.x, rtol=1e-9, atol=0)
 
     def _results(self, call: Callable[[Any], Runs], jobs: list[Any]) -> Iterator[Runs]:
@@ -128,31 +170,6 @@ class Runner:
             for done, part in enumerate(workers(map(delayed(call), jobs)), 1):
                 report(done, len(jobs), "")
                 yield part
-
-
-def _call(
-    simulator: Simulator,
-    shape: tuple[int, ...],
-    vectorised: bool,
-    seed: int,
-    box: Array,
-    job: tuple[NDArray[np.intp], Array],
-) -> Runs:
-    (numbers, theta), message = job, ""
-    count, rng = len(numbers), np.random.default_rng([seed, 1, numbers[0]])
-    try:
-        answer = simulator(theta.copy() if vectorised else theta[0].copy(), rng)
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
-        answer, message = None, f"{cause} (in {place.name}, line {place.lineno})"
-    if answer is None:
-        x = np.full((count, *shape), np.nan)
-    else:
-        x = _shaped(as_floats(answer, "the simulator's result"), count, shape)
-    boxes = np.broadcast_to(box, (count, *box.shape))
-    messages, is_alone, seeds = (np.full(count, each) for each in (message, count == 1, seed))
-    return Runs(numbers, theta, x, messages, is_alone, boxes, seeds)
 
 
 def _shaped(x: Array, count: int, shape: tuple[int, ...]) -> Array:
