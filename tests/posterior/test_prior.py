@@ -160,6 +160,8 @@ def test_a_posterior_whose_joint_prior_was_parted_does_not_claim_to_know_it():
 def test_a_fit_to_a_data_set_keeps_the_prior_and_its_discrete_values():
     prior = cr.Prior({"k": stats.randint(0, 500), "other": (0, 1)})
     y = pd.DataFrame({"k": prior.sample(300, 0)[:, 0]})
-    data = Dataset(pd.DataFrame({"x": y.k + 0.5}), y, np.arange(300), bounds={"k": (0, 499)})
+    data = Dataset(
+        pd.DataFrame({"x": y.k + 0.5}), y, "table", np.arange(300), bounds={"k": (0, 499)}
+    )
     post = cr.fit_dataset(cr.DDRRegressor(bounds=prior), data).predict_posterior(data.X[:2])
-    assert post.prior is prior and not (post.sample(20, 0) % 1).any()
+    assert post.prior == prior and not (post.sample(20, 0) % 1).any()

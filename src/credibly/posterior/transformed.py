@@ -305,8 +305,9 @@ def _tempered(
     None if the weight lies far out in q's tail. Bare samples are smoothed only if that `is_needed`.
     """
     if isinstance(row, Derived):
-        found = _tempered(row.parent, lambda y: log_weight(row.values(y)), is_needed)
-        return found and (row.values(found[0]), found[1])
+        extend = row.values
+        found = _tempered(row.parent, lambda y: log_weight(extend(y)), is_needed)
+        return found and (extend(found[0]), found[1])
     if row.stored is not None and not isinstance(row, Particles):
         values, support = row.stored, row.support or Support.unbounded(row.target_count)
         if not is_needed or min(len(np.unique(column)) for column in values[0].T) < FEWEST_SMOOTHED:

@@ -194,7 +194,7 @@ def _judged(
         prior=prior,
         names=names,
         links=tuple(question.links[j] for j in question.columns),
-        draws=draws,
+        draws=np.ascontiguousarray(draws),
         prior_draws=question.prior.sample(PRIOR_DRAWS, rng)[:, question.columns],
         checks=found,
         method=estimate.description,
