@@ -46,6 +46,7 @@ def test_a_posterior_on_a_bound_with_its_file_and_report(tmp_path):
     assert sum(sizes) == result.simulations == 600 and result.trusted
     assert_exact(result, BOX, lambda t: stats.norm.logpdf(x, t).sum(axis=1))
     assert result.posterior.sample(1000, 0).max() <= 3 and "passed every check" in repr(result)
+    assert len(np.unique(result.posterior.sample(3000, 0)[0], axis=0)) > 2900
     exact = stats.truncnorm(-6.2, -0.2, 3.2).logpdf(2.5) + stats.norm.logpdf(0)
     assert result.posterior.log_prob([2.5, 0])[0] == pytest.approx(exact, abs=0.3)
 

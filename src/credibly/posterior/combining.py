@@ -83,7 +83,7 @@ def tension(first: Posterior, second: Posterior, seed: int = 0) -> Tension:
         raise InputError("tension takes two posteriors of one row each; pick one with post[i]")
     names, rng = _shared([first, second]), np.random.default_rng(seed)
     one, other = (post.select(*names).sample(DRAWS, rng)[0] for post in (first, second))
-    difference = one - other
+    difference = one - rng.permutation(other)
     is_whole = (difference == difference.round()).all(axis=0)
     difference += is_whole * rng.uniform(-0.5, 0.5, difference.shape)
     density = Mixture.fit(difference[:FITTED], [1, 4, 12])

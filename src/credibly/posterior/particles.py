@@ -1,5 +1,6 @@
 """Distributions that a sampler has drawn from."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, final
@@ -46,7 +47,13 @@ class Particles(Distribution):
         return self.samples.values
 
     def draw(self, noise: Array) -> Array:
-        return self.samples.draw(noise)
+        """Without replacement while the values last, so that the draws are as good as new ones."""
+        (n, count, _), wanted = self.stored.shape, noise.shape[1]
+        seeds = (zlib.crc32(row.tobytes()) for row in np.broadcast_to(noise, (n, *noise.shape[1:])))
+        picks = [
+            np.resize(np.random.default_rng(seed).permutation(count), wanted) for seed in seeds
+        ]
+        return np.take_along_axis(self.stored, np.array(picks)[..., None], axis=1)
 
     def log_prob(self, y: Array) -> Array:
         if self.density:

@@ -44,21 +44,25 @@ def openmp_threads(most: int) -> Iterator[None]:
 
 
 @contextmanager
-def torch_threads(most: int) -> Iterator[None]:
-    """Limit torch in this thread, if it is imported. With little to do, more threads only spin."""
+def torch_threads(most: int, surely: bool = False) -> Iterator[None]:
+    """Limit torch in this thread, if it is imported. With little to do, more threads only spin.
+
+    torch reports OpenMP's count, but its MKL has one of its own, which a limit on OpenMP leaves
+    higher. So long work sets both `surely`, which takes a fraction of a millisecond.
+    """
     with ExitStack() as stack:
         torch = sys.modules.get("torch")
         with _LOCK:
-            if torch and torch.get_num_threads() > most:
-                stack.callback(_set_torch_here, torch.get_num_threads())
-                _set_torch_here(most)
+            if torch and (surely or torch.get_num_threads() > most):
+                stack.callback(_set_torch_here, before := torch.get_num_threads())
+                _set_torch_here(min(most, before))
         yield
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For many small operations, in which threads only wait for each other on a busy machine."""
-    with torch_threads(1), blas_threads(1), openmp_threads(1):
+    with torch_threads(1, surely=True), blas_threads(1), openmp_threads(1):
         yield
 
 

@@ -85,7 +85,7 @@ class Problem:
             [inputs.coder, inputs.features, inputs.summaries],
             f"{stage} ({settings.encoder})",
         )
-        with torch_threads(_useful_threads(network, settings)):
+        with torch_threads(_useful_threads(network, settings), surely=True):
             resumed = train(trainer, self.checkpoint, data, title)
         progress = trainer.progress
         return Trained(network.cpu(), targets, progress.history, progress.kept_epoch, resumed)
