@@ -77,12 +77,6 @@ def admitting(link: Link, y: Array) -> Link:
     return _on_lattice(replace(link, low=low, high=high))
 
 
-def link_bounds(links: Sequence[Link], names: Sequence[str]) -> Bounds:
-    """The bounded targets' limits, with None for an open side."""
-    pairs = [[end if math.isfinite(end) else None for end in (x.low, x.high)] for x in links]
-    return {name: (a, b) for name, (a, b) in zip(names, pairs, strict=True) if {a, b} != {None}}
-
-
 def describe_links(links: Sequence[Link], names: Sequence[str]) -> list[str]:
     """A sentence on what was found of each target, if anything was."""
     sentences = []

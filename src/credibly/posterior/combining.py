@@ -25,7 +25,7 @@ def combine(*posteriors: Posterior, prior: Any = None) -> Posterior:
     uniform.
     """
     names = _shared(posteriors)
-    recorded = [_marginal(post.prior, names) for post in posteriors if post.prior]
+    recorded = [post.prior.of_any(names) for post in posteriors if post.prior]
     prior = Prior(prior).select(*names) if prior is not None else next(iter(recorded), None)
     if prior is None and any(post.is_reweighted for post in posteriors):
         raise InputError(
@@ -109,12 +109,6 @@ def _shared(posteriors: Sequence[Posterior]) -> list[str]:
     if not shared:
         raise InputError("these posteriors have no target in common")
     return own or shared
-
-
-def _marginal(prior: Prior, names: Sequence[str]) -> Prior | None:
-    """Of those targets that it names. The others' is uniform."""
-    known = [name for name in names if name in prior]
-    return prior.select(*known) if known else None
 
 
 def _agree(one: Prior, other: Prior) -> bool:

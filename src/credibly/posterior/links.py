@@ -5,6 +5,8 @@ makes point masses and whole numbers, as in the Tobit and the ordered probit mod
 observed value is an interval of t, if only a single point.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from credibly.posterior.distribution import Array
-from credibly.posterior.support import widened
+from credibly.posterior.support import Bounds, widened
 
 SURPRISE = 20.0
 """Past a bound that was only found in the data, `log_prob` is so many nats below that at the bound.
@@ -201,3 +203,15 @@ def by_target(links: tuple[Link, ...], method: str, values: Array) -> Array:
     """One method of each target's link, along the last axis. A pair of results is a first axis."""
     results = [getattr(link, method)(values[..., j]) for j, link in enumerate(links)]
     return np.stack(results, axis=-1)
+
+
+def spread_in_cells(links: tuple[Link, ...], y: Array, rng: np.random.Generator) -> Array:
+    """A latent for each of y (..., d), drawn evenly from its `Link.cell`."""
+    lower, upper = by_target(links, "cell", y)
+    return lower + (upper - lower) * rng.random(y.shape)
+
+
+def link_bounds(links: Sequence[Link], names: Sequence[str]) -> Bounds:
+    """The bounded targets' limits, with None for an open side."""
+    pairs = [[end if math.isfinite(end) else None for end in (x.low, x.high)] for x in links]
+    return {name: (a, b) for name, (a, b) in zip(names, pairs, strict=True) if {a, b} != {None}}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, final
 import numpy as np
 
 from credibly.posterior.distribution import Array, Distribution, Index
-from credibly.posterior.links import Link, by_target
+from credibly.posterior.links import Link, link_bounds, spread_in_cells
 from credibly.posterior.samples import Samples
 from credibly.posterior.smc import Mixture
 from credibly.posterior.truncated import linked_mixture
@@ -70,10 +70,7 @@ class Particles(Distribution):
         """Of its one row, with any further `fields` of a `Posterior`."""
         from credibly.posterior.posterior import Posterior  # whose `reweight` makes particles
 
-        pairs = ([end if np.isfinite(end) else None for end in (x.low, x.high)] for x in self.links)
-        bounds = {
-            name: (a, b) for name, (a, b) in zip(names, pairs, strict=True) if {a, b} != {None}
-        }
+        bounds = link_bounds(self.links, names)
         return Posterior(list(names), self._rows, np.arange(1), self.stored.size, bounds, **fields)
 
     def _rows(self, rows: Index) -> "Particles":
@@ -81,7 +78,6 @@ class Particles(Distribution):
 
     @cached_property
     def _mixtures(self) -> list[Distribution]:
-        lower, upper = by_target(self.links, "cell", self.stored)
-        latents = lower + (upper - lower) * np.random.default_rng(0).random(lower.shape)
+        latents = spread_in_cells(self.links, self.stored, np.random.default_rng(0))
         fits = (Mixture.fit(t, COMPONENTS, STEPS) for t in latents)
         return [linked_mixture(*(part[None] for part in fit), self.links) for fit in fits]  # type: ignore[call-arg, arg-type]

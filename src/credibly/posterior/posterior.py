@@ -291,7 +291,9 @@ class Posterior:
                     "this posterior was reweighted by a function; give the Prior first"
                 )
             new, cuts = log_ratio.replacing(self.prior, self.names), dict(log_ratio)
-            log_ratio = _ratio(self, log_ratio)
+            log_ratio = partial(
+                log_ratio.log_ratio, self.prior and self.prior.of_any(log_ratio.names)
+            )
             bounds = narrowed_support(self.names, cuts, bounds, self[:1].mean).bounds(self.names)
         if not (callable(log_ratio) or (log_ratio is None and bounds)):
             raise InputError(
@@ -401,18 +403,6 @@ class Posterior:
             recycle_memory()
         starts = range(0, len(self), length)
         return [slice(start, min(start + length, len(self))) for start in starts]
-
-
-def _ratio(post: Posterior, new: Prior) -> Formula:
-    """log(new / old), where old is the posterior's own prior of the same targets, or uniform."""
-    known = [name for name in new.names if post.prior and name in post.prior]
-    old = post.prior.select(*known) if post.prior and known else None
-
-    def log_ratio(values: Mapping[str, Array]) -> Array:
-        before = old.log_prob(values) if old else np.zeros(())
-        return np.where(before > -np.inf, new.log_prob(values) - before, -np.inf)
-
-    return log_ratio
 
 
 def _is_mask(rows: Any) -> bool:

@@ -252,6 +252,16 @@ class Prior(Mapping[str, tuple[float | None, float | None]]):
         blocks = [block.select(names) for block in self.blocks if set(block.names) & set(names)]
         return Prior({block.names: block for block in blocks})
 
+    def of_any(self, names: Sequence[str]) -> "Prior | None":
+        """The marginal of those of these names that it has; None if it has none."""
+        known = [name for name in names if name in self]
+        return self.select(*known) if known else None
+
+    def log_ratio(self, old: "Prior | None", values: Mapping[str, Array]) -> Array:
+        """log(this prior / the old one) at values by name. None stands for a uniform prior."""
+        before = old.log_prob(values) if old else np.zeros(())
+        return np.where(before > -np.inf, self.log_prob(values) - before, -np.inf)
+
     def replacing(self, old: "Prior | None", targets: Sequence[str]) -> "Prior | None":
         """This prior, with the `old` one's marginal for any others of these targets.
 

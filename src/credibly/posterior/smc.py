@@ -16,7 +16,7 @@ from scipy.special import logsumexp
 
 from credibly.errors import InputError
 from credibly.posterior.distribution import Array, Index
-from credibly.posterior.links import Link, by_target
+from credibly.posterior.links import Link, by_target, spread_in_cells
 from credibly.posterior.mixture import GaussianMixture
 from credibly.runtime.threads import one_thread
 
@@ -98,8 +98,7 @@ class Population:
         rng: np.random.Generator,
     ) -> "Population":
         """From draws (m, d) of the base."""
-        lower, upper = by_target(links, "cell", draws)
-        t = lower + (upper - lower) * rng.random(draws.shape)
+        t = spread_in_cells(links, draws, rng)
         bare = cls(log_base, log_weight, links, t, np.empty(0))
         return replace(bare, logs=bare._evaluate(t))
 

@@ -15,11 +15,11 @@ from credibly.estimators.bagging.members import Learner
 from credibly.estimators.bagging.probit import ProbitEnsemble
 from credibly.estimators.bagging.resorting import Ensemble, Median
 from credibly.estimators.bagging.smoothing import Kernels
-from credibly.estimators.links import Discrete, describe_links, find_links, link_bounds
+from credibly.estimators.links import Discrete, describe_links, find_links
 from credibly.ka.refinement import Objective
 from credibly.posterior import Array, Bounds
 from credibly.posterior.kernels import normal_cdf
-from credibly.posterior.links import Link
+from credibly.posterior.links import Link, link_bounds
 from credibly.posterior.ties import Ties
 from credibly.runtime.checks import whole
 

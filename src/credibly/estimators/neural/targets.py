@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.linear_model import RidgeCV
 
-from credibly.estimators.links import link_bounds
 from credibly.estimators.neural.correction import Correction
 from credibly.estimators.scaling import robust_scale
 from credibly.nn.heads.base import TargetMap
 from credibly.posterior import Array, Support
-from credibly.posterior.links import Link, by_target
+from credibly.posterior.links import Link, by_target, link_bounds
 from credibly.posterior.support import Bounds, Range
 from credibly.posterior.ties import Ties
 

@@ -159,7 +159,7 @@ class LinearLikelihood(Likelihood):
     name = "linear Gaussian"
 
     def __init__(self, data: Examined, first: int = 0, with_held: bool = False) -> None:
-        self.data, self.first, (theta, examples, held) = data, first, data.trials
+        self.data, (theta, examples, held) = data, data.trials
         rows = (~held | with_held) & (np.arange(len(held)) >= first * data.x.shape[1])
         d = theta.shape[1]
         z = np.hstack([data.standard(theta[rows]), self._latents(examples.y[rows], True)[0]])

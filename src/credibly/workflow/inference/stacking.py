@@ -57,8 +57,11 @@ class Product:
                 NeuralLikelihood(best.data, best.name, steps(FINAL_STEPS, count), seed + 1)
             )
             parts.sort(key=lambda each: each.losses.mean())
-        powers = stacked([*parts, LinearLikelihood(best.data, count // 2)])
-        return cls([*parts, LinearLikelihood(best.data, count // 2, with_held=final)], powers)
+        linear = LinearLikelihood(best.data, count // 2)
+        powers = stacked([*parts, linear])
+        if final:
+            linear = LinearLikelihood(best.data, count // 2, with_held=True)
+        return cls([*parts, linear], powers)
 
     def __call__(self, x: Array, theta: Array) -> Array:
         """As `Likelihood` is called."""
